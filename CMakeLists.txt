@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.25)
+project(anelm VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ANELM_TESTS "Build the tests and benchmarks" ON)
+option(ANELM_WERROR "Treat compiler warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
+include(Toolchain)
+include(Dependencies)
+include(Targets)
+
+add_subdirectory(proto)
+add_subdirectory(daemon)
+anelm_add_folders(client/cpp tools/anelmctl tools/bench)
+
+if(ANELM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

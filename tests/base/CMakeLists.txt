@@ -1,0 +1,1 @@
+anelm_test(base_test anelm_base)

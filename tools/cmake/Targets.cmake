@@ -1,0 +1,36 @@
+# One folder is one target, made of the folder's own .cc files.
+
+# anelm_library(NAME [HOT] [EXCLUDE file...] [PUBLIC dep...] [PRIVATE dep...])
+# HOT marks code on the path of every token, which is optimised fully.
+function(anelm_library name)
+  cmake_parse_arguments(ARG "HOT" "" "EXCLUDE;PUBLIC;PRIVATE" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cc)
+  if(ARG_EXCLUDE)
+    list(REMOVE_ITEM sources ${ARG_EXCLUDE})
+  endif()
+  add_library(${name} STATIC ${sources})
+  target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>")
+  target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  if(ARG_HOT)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O3>)
+  endif()
+endfunction()
+
+# anelm_test(NAME dep...): one GoogleTest program from the folder's *_test.cc files.
+function(anelm_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+  add_executable(${name} ${sources})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  target_link_libraries(${name} PRIVATE anelm_test_support GTest::gmock_main ${ARGN})
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O0>)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+endfunction()
+
+function(anelm_add_folders)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB present CONFIGURE_DEPENDS "${folder}/CMakeLists.txt")
+    if(present)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()
