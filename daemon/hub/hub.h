@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/base/cancel.h"
+#include "daemon/base/progress.h"
+#include "daemon/base/status.h"
+#include "daemon/config/settings.h"
+
+namespace anelmd {
+
+// How much of a model is wanted.
+enum class ModelParts : uint8_t {
+  kDescription,  // config, tokenizer and templates
+  kEverything,
+};
+
+// A model's files on this machine.
+struct ModelLocation {
+  std::string name;      // the repo id, with "@revision" unless main; or the absolute folder
+  std::string revision;  // the Hub commit; empty for a folder
+  std::filesystem::path folder;
+  int64_t bytes = 0;  // of the files that we use and have
+};
+
+// Turns model names into folders, through Hugging Face's cache. Thread-safe, also beside other
+// processes that use the cache. A name is an absolute folder, or a repo id with an optional
+// "@revision".
+class Hub {
+ public:
+  explicit Hub(HubSettings settings);
+
+  // Never uses the network. MODEL_NOT_FOUND unless all of `parts` are here.
+  [[nodiscard]] absl::StatusOr<ModelLocation> Find(std::string_view name, ModelParts parts) const;
+
+  // Asks the Hub what the revision is now, and downloads what the cache lacks of `parts`. Blocks.
+  // A model that we cannot run is refused before its weights are fetched. A download that is
+  // cut or cancelled resumes at the next call. For a folder, this is Find().
+  absl::StatusOr<ModelLocation> Pull(std::string_view name, ModelParts parts,
+                                     const ProgressCallback& progress,
+                                     const Cancellation& cancellation) const;
+
+  // The cached models that are whole and that we can run, by name.
+  [[nodiscard]] std::vector<ModelLocation> List() const;
+};
+
+}  // namespace anelmd

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/base/files.h"
+#include "daemon/base/status.h"
+#include "daemon/model/spec.h"
+
+namespace anelmd {
+
+enum class ElementType : uint8_t { kF32, kF16, kBf16 };
+
+constexpr int ElementBytes(ElementType type) { return type == ElementType::kF32 ? 4 : 2; }
+
+// A row-major matrix that stays in its file until it is read. A vector is one row.
+// Cheap to copy, and safe to read from many threads.
+struct Tensor {
+  std::string name;  // as the file has it, for messages
+  ElementType type = ElementType::kF32;
+  int rows = 0;
+  int columns = 0;
+  std::shared_ptr<const ByteSource> source;
+  int64_t offset = 0;
+
+  [[nodiscard]] int64_t bytes() const { return int64_t{rows} * columns * ElementBytes(type); }
+
+  // Reads whole rows from `first_row` on, widened exactly, until `out` is full.
+  // MODEL_CORRUPT if a value is NaN or infinite.
+  absl::Status ReadRows(int first_row, std::span<float> out) const;
+};
+
+// y = weight * x + bias, so the weight has one row for each output.
+struct Linear {
+  Tensor weight;
+  std::optional<Tensor> bias;
+};
+
+struct LayerWeights {
+  Tensor attention_norm;
+  Linear query, key, value, attention_output;
+  std::optional<Tensor> query_norm, key_norm;
+  Tensor ffn_norm;
+  Linear gate, up, down;
+};
+
+struct ModelWeights {
+  Tensor embedding;
+  std::vector<LayerWeights> layers;
+  Tensor final_norm;
+  std::optional<Tensor> head;  // absent when the embedding serves as the head
+};
+
+// Opens the folder's safetensors files, single or sharded, and reads only their headers. On
+// success every tensor that `spec` calls for is there, whole, and of the right shape.
+absl::StatusOr<ModelWeights> OpenWeights(const std::filesystem::path& folder,
+                                         const ModelSpec& spec);
+
+// The distinct file names that the text of a model.safetensors.index.json refers to, sorted.
+// MODEL_CORRUPT if one would leave the model's folder.
+absl::StatusOr<std::vector<std::string>> ShardNames(std::string_view index_json);
+
+}  // namespace anelmd
