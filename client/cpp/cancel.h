@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "anelm/call.h"
+
+namespace anelm::internal {
+
+// What the copies of a CancelToken share.
+class CancelState {
+ public:
+  // Runs `action` when the token is cancelled, or at once if it already is. The action never runs
+  // after the destructor returns, and must not use the token.
+  class Subscription {
+   public:
+    Subscription(const CancelToken& token, std::function<void()> action);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+   private:
+    std::shared_ptr<CancelState> state_;
+    std::list<std::function<void()>>::iterator action_;
+  };
+
+  void Cancel();
+  bool cancelled();
+
+ private:
+  static std::shared_ptr<CancelState> Of(const CancelToken& token) { return token.state_; }
+
+  std::mutex mutex_;  // guards the two below
+  bool cancelled_ = false;
+  std::list<std::function<void()>> actions_;
+};
+
+}  // namespace anelm::internal

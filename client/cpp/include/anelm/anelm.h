@@ -1,0 +1,13 @@
+#pragma once
+
+// The whole SDK. Start at Client.
+
+#include "anelm/call.h"
+#include "anelm/client.h"
+#include "anelm/error.h"
+#include "anelm/input.h"
+#include "anelm/model.h"
+#include "anelm/reply.h"
+#include "anelm/sampling.h"
+#include "anelm/session.h"
+#include "anelm/version.h"

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "anelm/input.h"
+
+namespace anelm {
+
+// How the next token is chosen. What is not set takes the model's default. sampling.proto gives
+// the ranges, and the order of the steps.
+struct Sampling {
+  std::optional<float> temperature = {};  // 0 always takes the likeliest token
+  std::optional<int32_t> top_k = {};
+  std::optional<float> top_p = {};
+  std::optional<float> min_p = {};
+  std::optional<float> repetition_penalty = {};
+  std::optional<float> presence_penalty = {};
+  std::optional<float> frequency_penalty = {};
+  std::map<TokenId, float> logit_bias = {};
+  std::optional<uint64_t> seed = {};  // default: a random one, which the result reports
+
+  bool operator==(const Sampling&) const = default;
+};
+
+struct GenerateOptions {
+  Sampling sampling = {};
+  std::optional<int32_t> max_tokens = {};  // default 4096
+  std::vector<std::string> stop = {};      // the reply ends before the first of these
+  bool ignore_end_tokens = false;          // so that a benchmark gets all of `max_tokens`
+};
+
+}  // namespace anelm

@@ -1,0 +1,285 @@
+#include "client/cpp/transport.h"
+
+#include <fmt/core.h>
+#include <grpcpp/client_context.h>
+#include <grpcpp/create_channel_posix.h>
+#include <grpcpp/support/channel_arguments.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+#include "anelm/v1/admin.grpc.pb.h"
+#include "anelm/v1/inference.grpc.pb.h"
+#include "anelm/v1/model.grpc.pb.h"
+#include "anelm/v1/session.grpc.pb.h"
+#include "client/cpp/cancel.h"
+
+namespace anelm::internal {
+namespace {
+
+using Admin = v1::AdminService::Stub;
+using Inference = v1::InferenceService::Stub;
+using Models = v1::ModelService::Stub;
+using Sessions = v1::SessionService::Stub;
+
+constexpr size_t kMaxAppBytes = 128;
+// A longer timeout, such as milliseconds::max(), would overflow the clock.
+constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
+
+const std::string& CheckedApp(const std::string& app) {
+  const auto printable = [](char c) { return c >= ' ' && c <= '~'; };
+  if (app.size() > kMaxAppBytes || !std::all_of(app.begin(), app.end(), printable)) {
+    throw Error(Code::kInvalidArgument, Reason::kInvalidRequest,
+                fmt::format("an app's label holds up to {} printable ASCII characters; choose one "
+                            "like com.example.notes",
+                            kMaxAppBytes));
+  }
+  return app;
+}
+
+// gRPC gets a connected descriptor, not an address. So it cannot reconnect to a server that was
+// never checked, go through a proxy, or read the path as a URI.
+std::shared_ptr<grpc::Channel> ChannelOver(const Socket& socket) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  // An error's message travels as a trailer, and may quote a long name.
+  arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 1 << 20);
+  return grpc::CreateCustomInsecureChannelFromFd("anelm", socket.Duplicate(), arguments);
+}
+
+Error Cancelled() { return {Code::kCancelled, Reason::kCancelled, "the call was cancelled"}; }
+
+}  // namespace
+
+struct Transport::Connection {
+  explicit Connection(Socket connected)
+      : socket(std::move(connected)), channel(ChannelOver(socket)) {}
+
+  Socket socket;
+  std::shared_ptr<grpc::Channel> channel;
+  std::atomic<bool> failed = false;
+};
+
+// One call's context, from its options to its outcome.
+class Transport::Rpc {
+ public:
+  Rpc(Transport& transport, const CallOptions& options)
+      : timeout_(options.timeout ? options.timeout : transport.timeout_) {
+    if (options.cancel && options.cancel->cancelled()) throw Cancelled();
+    if (timeout_) {
+      context_.set_deadline(std::chrono::system_clock::now() +
+                            std::clamp(*timeout_, std::chrono::milliseconds(0), kLongestTimeout));
+    }
+    if (!transport.app_.empty()) context_.AddMetadata("anelm-app", transport.app_);
+    connection_ = transport.Connect();
+    if (options.cancel) subscription_.emplace(*options.cancel, [this] { Cancel(); });
+  }
+
+  grpc::ClientContext* context() { return &context_; }
+  [[nodiscard]] const std::shared_ptr<grpc::Channel>& channel() const {
+    return connection_->channel;
+  }
+  [[nodiscard]] bool cancelled() const { return cancelled_; }
+
+  void Cancel() {
+    cancelled_ = true;
+    context_.TryCancel();
+  }
+
+  // Also retires the connection, if the failure shows that it is of no more use.
+  Error Fail(const grpc::Status& status, size_t request_bytes) {
+    Error error = Translate(status, request_bytes);
+    if (error.reason() == Reason::kConnectionLost || error.reason() == Reason::kShuttingDown) {
+      connection_->failed = true;
+    }
+    return error;
+  }
+
+ private:
+  [[nodiscard]] Error Translate(const grpc::Status& status, size_t request_bytes) const {
+    const auto code = static_cast<Code>(status.error_code());
+    const std::string detail = status.error_message();
+    const auto& trailers = context_.GetServerTrailingMetadata();
+    if (const auto reason = trailers.find("anelm-reason"); reason != trailers.end()) {
+      return {code, std::string_view(reason->second.data(), reason->second.size()), detail};
+    }
+    if (cancelled_) return Cancelled();
+    // The daemon keeps the deadline too, and its hang-up may arrive before our own timer fires.
+    if (code == Code::kDeadlineExceeded ||
+        std::chrono::system_clock::now() >= context_.deadline()) {
+      return {Code::kDeadlineExceeded, Reason::kDeadlineExceeded,
+              fmt::format("the daemon did not finish within {} ms; allow more time, or check that "
+                          "it is not stuck",
+                          timeout_.value_or(kLongestTimeout).count())};
+    }
+    if (code == Code::kResourceExhausted && detail.find("larger than max") != std::string::npos) {
+      return {code, Reason::kLimitExceeded,
+              fmt::format("the request has {} bytes, more than the daemon accepts ({}); send less, "
+                          "or raise its `request_bytes` limit",
+                          request_bytes, detail)};
+    }
+    if (code == Code::kUnimplemented) {
+      return {code, Reason::kUnimplemented,
+              "the daemon lacks this call; update anelmd, and check that the socket is its own"};
+    }
+    if (code == Code::kUnavailable || code == Code::kCancelled || connection_->socket.HungUp()) {
+      return {Code::kUnavailable, Reason::kConnectionLost,
+              fmt::format("the connection to the daemon was lost ({}); check that it still runs, "
+                          "and try again",
+                          detail)};
+    }
+    return {code, Reason::kUnknown, fmt::format("the call failed: {}", detail)};
+  }
+
+  const std::optional<std::chrono::milliseconds> timeout_;
+  std::shared_ptr<Connection> connection_;
+  grpc::ClientContext context_;
+  std::atomic<bool> cancelled_ = false;
+  std::optional<CancelState::Subscription> subscription_;  // last, since it uses the others
+};
+
+template <typename Response>
+class Transport::RpcStream final : public Stream<Response> {
+ public:
+  template <typename Stub, typename Start, typename Request>
+  RpcStream(Transport& transport, Start Stub::* start, const Request& request,
+            const CallOptions& options)
+      : rpc_(transport, options), request_bytes_(request.ByteSizeLong()) {
+    auto stub = std::make_shared<Stub>(rpc_.channel());
+    reader_ = ((*stub).*start)(rpc_.context(), request);
+    stub_ = std::move(stub);
+  }
+
+  ~RpcStream() override {
+    if (finished_) return;
+    rpc_.Cancel();
+    Finish();
+  }
+
+  bool Read(Response& response) override {
+    if (!finished_) {
+      if (!rpc_.cancelled() && reader_->Read(&response)) return true;
+      const grpc::Status status = Finish();
+      if (rpc_.cancelled()) {
+        error_ = Cancelled();
+      } else if (!status.ok()) {
+        error_ = rpc_.Fail(status, request_bytes_);
+      }
+    }
+    if (error_) throw Error(*error_);
+    return false;
+  }
+
+  void Cancel() override { rpc_.Cancel(); }
+
+ private:
+  grpc::Status Finish() {
+    finished_ = true;
+    // gRPC gives the status only after the last message.
+    Response unread;
+    while (rpc_.cancelled() && reader_->Read(&unread)) {
+    }
+    return reader_->Finish();
+  }
+
+  Rpc rpc_;
+  const size_t request_bytes_;
+  std::shared_ptr<void> stub_;
+  std::unique_ptr<grpc::ClientReader<Response>> reader_;
+  bool finished_ = false;
+  std::optional<Error> error_;
+};
+
+Transport::Transport(const ClientOptions& options)
+    : search_(PlanSearch(options.socket)),
+      app_(CheckedApp(options.app)),
+      timeout_(options.timeout) {}
+
+std::shared_ptr<Transport::Connection> Transport::Connect() {
+  const std::lock_guard lock(mutex_);
+  if (!connection_ || connection_->failed || connection_->socket.HungUp()) {
+    connection_.reset();
+    connection_ = std::make_shared<Connection>(Socket::Connect(search_));
+  }
+  return connection_;
+}
+
+template <typename Response, typename Stub, typename Method, typename Request>
+Response Transport::Unary(Method Stub::* method, const Request& request,
+                          const CallOptions& options) {
+  Rpc rpc(*this, options);
+  Stub stub(rpc.channel());
+  Response response;
+  const grpc::Status status = (stub.*method)(rpc.context(), request, &response);
+  if (!status.ok()) throw rpc.Fail(status, request.ByteSizeLong());
+  return response;
+}
+
+std::unique_ptr<Stream<v1::GenerateResponse>> Transport::Open(const v1::GenerateRequest& request,
+                                                              const CallOptions& options) {
+  return std::make_unique<RpcStream<v1::GenerateResponse>>(*this, &Inference::Generate, request,
+                                                           options);
+}
+
+std::unique_ptr<Stream<v1::PullModelResponse>> Transport::Open(const v1::PullModelRequest& request,
+                                                               const CallOptions& options) {
+  return std::make_unique<RpcStream<v1::PullModelResponse>>(*this, &Models::PullModel, request,
+                                                            options);
+}
+
+v1::TokenizeResponse Transport::Call(const v1::TokenizeRequest& request,
+                                     const CallOptions& options) {
+  return Unary<v1::TokenizeResponse>(&Inference::Tokenize, request, options);
+}
+
+v1::DetokenizeResponse Transport::Call(const v1::DetokenizeRequest& request,
+                                       const CallOptions& options) {
+  return Unary<v1::DetokenizeResponse>(&Inference::Detokenize, request, options);
+}
+
+v1::ScoreResponse Transport::Call(const v1::ScoreRequest& request, const CallOptions& options) {
+  return Unary<v1::ScoreResponse>(&Inference::Score, request, options);
+}
+
+v1::CreateSessionResponse Transport::Call(const v1::CreateSessionRequest& request,
+                                          const CallOptions& options) {
+  return Unary<v1::CreateSessionResponse>(&Sessions::CreateSession, request, options);
+}
+
+v1::GetSessionResponse Transport::Call(const v1::GetSessionRequest& request,
+                                       const CallOptions& options) {
+  return Unary<v1::GetSessionResponse>(&Sessions::GetSession, request, options);
+}
+
+v1::ListSessionsResponse Transport::Call(const v1::ListSessionsRequest& request,
+                                         const CallOptions& options) {
+  return Unary<v1::ListSessionsResponse>(&Sessions::ListSessions, request, options);
+}
+
+v1::DeleteSessionResponse Transport::Call(const v1::DeleteSessionRequest& request,
+                                          const CallOptions& options) {
+  return Unary<v1::DeleteSessionResponse>(&Sessions::DeleteSession, request, options);
+}
+
+v1::InterruptSessionResponse Transport::Call(const v1::InterruptSessionRequest& request,
+                                             const CallOptions& options) {
+  return Unary<v1::InterruptSessionResponse>(&Sessions::InterruptSession, request, options);
+}
+
+v1::ListModelsResponse Transport::Call(const v1::ListModelsRequest& request,
+                                       const CallOptions& options) {
+  return Unary<v1::ListModelsResponse>(&Models::ListModels, request, options);
+}
+
+v1::GetModelResponse Transport::Call(const v1::GetModelRequest& request,
+                                     const CallOptions& options) {
+  return Unary<v1::GetModelResponse>(&Models::GetModel, request, options);
+}
+
+v1::GetStatusResponse Transport::Call(const v1::GetStatusRequest& request,
+                                      const CallOptions& options) {
+  return Unary<v1::GetStatusResponse>(&Admin::GetStatus, request, options);
+}
+
+}  // namespace anelm::internal

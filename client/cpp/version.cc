@@ -1,0 +1,7 @@
+#include "anelm/version.h"
+
+namespace anelm {
+
+std::string_view Version() { return ANELM_VERSION; }
+
+}  // namespace anelm

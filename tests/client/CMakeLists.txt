@@ -1,0 +1,1 @@
+anelm_test(client_test anelm::anelm anelm_stubs)
