@@ -34,6 +34,7 @@ struct Limits {
 // Everything resolved: no path is empty and no number means "choose for me".
 struct Settings {
   std::filesystem::path socket;
+  uint16_t socket_mode = 0600;
   std::filesystem::path state_dir;
   BackendChoice backend = BackendChoice::kAuto;
   WeightsChoice weights = WeightsChoice::kAuto;
