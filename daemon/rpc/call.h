@@ -1,0 +1,100 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/server_callback.h>
+
+#include <functional>
+#include <memory>
+#include <utility>
+
+#include "daemon/base/status.h"
+#include "daemon/rpc/active_call.h"
+#include "daemon/rpc/connection.h"
+
+// Lets a method of a callback service be plain blocking code:
+//
+//   return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status { ... });
+//
+// The body runs on a thread of its own. The service, the request and the response live until it
+// returns. Its status ends the call; an exception becomes INTERNAL, or OUT_OF_MEMORY. It must
+// return soon after the call is cancelled, and is not run at all for a call that is refused.
+namespace anelmd {
+
+template <typename Response>
+class StreamWriter {
+ public:
+  // Blocks until gRPC has taken the message, which a client that does not read can delay for ever.
+  // False once the call is cancelled; the call then fails, whatever the body returns. Any thread
+  // may call it until the body returns.
+  virtual bool Write(const Response& response) = 0;
+
+ protected:
+  ~StreamWriter() = default;
+};
+
+namespace internal {
+
+// Passes gRPC's events to an ActiveCall, and deletes itself after the last.
+template <typename GrpcReactor>
+class Reactor : public GrpcReactor {
+ public:
+  void Start(const Connection& connection, grpc::CallbackServerContext* context, const char* method,
+             ActiveCall::Body body) {
+    call_ = std::make_shared<ActiveCall>(connection, *context, method, std::move(body),
+                                         [this](const grpc::Status& end) { this->Finish(end); });
+    call_->Start();
+  }
+
+  void OnCancel() override { call_->Cancel(); }
+
+  void OnDone() override {
+    call_->OnDone();
+    delete this;
+  }
+
+ protected:
+  std::shared_ptr<ActiveCall> call_;
+};
+
+template <typename Response>
+class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
+                            public StreamWriter<Response> {
+ public:
+  bool Write(const Response& response) override {
+    // A cancelled Write() returns while gRPC may still refer to the message, so it is copied.
+    return this->call_->Write([&] {
+      in_flight_ = response;
+      this->StartWrite(&in_flight_);
+    });
+  }
+
+  void OnWriteDone(bool ok) override { this->call_->OnWriteDone(ok); }
+
+ private:
+  Response in_flight_;
+};
+
+}  // namespace internal
+
+// `method` is for the log, and defaults to the name of the calling function.
+grpc::ServerUnaryReactor* RunUnary(const Connection& connection,
+                                   grpc::CallbackServerContext* context,
+                                   std::function<absl::Status(Call&)> body,
+                                   const char* method = __builtin_FUNCTION());
+
+template <typename Response>
+grpc::ServerWriteReactor<Response>* RunStream(
+    const Connection& connection, grpc::CallbackServerContext* context,
+    std::function<absl::Status(Call&, StreamWriter<Response>&)> body,
+    const char* method = __builtin_FUNCTION()) {
+  auto* reactor = new internal::StreamReactor<Response>;
+  reactor->Start(connection, context, method,
+                 [reactor, body = std::move(body)](Call& call) { return body(call, *reactor); });
+  return reactor;
+}
+
+// Keeps the code, adds the trailer `anelm-reason`, and makes the message fit to send: valid UTF-8
+// of at most 2 kB, with any cut made in the middle, so that the cause and the remedy remain.
+grpc::Status ToGrpcStatus(const absl::Status& status, grpc::CallbackServerContext& context);
+
+}  // namespace anelmd
