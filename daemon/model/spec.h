@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ struct RopeSpec {
 
 // The shape of a decoder: pre-norm RMSNorm, grouped-query attention and a SwiGLU feed-forward.
 // A spec that was read from a file has positive sizes, an even head_dim, and `heads` a multiple
-// of `kv_heads`.
+// of `kv_heads`; the element count of each of its matrices fits an int.
 struct ModelSpec {
   std::string architecture;  // "llama", "mistral", "qwen2" or "qwen3"
   int vocab_size = 0;        // rows of the embedding, which may exceed the tokenizer's count
@@ -36,5 +37,8 @@ struct ModelSpec {
   std::vector<int> sliding_windows;
   RopeSpec rope;
 };
+
+// A tied head is counted once.
+int64_t CountParameters(const ModelSpec& spec);
 
 }  // namespace anelmd

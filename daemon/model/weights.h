@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "daemon/base/files.h"
@@ -54,7 +55,9 @@ struct ModelWeights {
   Tensor embedding;
   std::vector<LayerWeights> layers;
   Tensor final_norm;
-  std::optional<Tensor> head;  // absent when the embedding serves as the head
+  // Absent when the embedding serves as the head. Go by this, not by ModelSpec::tied_head: as in
+  // transformers, a head that the files hold is used even when the config calls it tied.
+  std::optional<Tensor> head;
 };
 
 // Opens the folder's safetensors files, single or sharded, and reads only their headers. On

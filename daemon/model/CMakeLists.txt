@@ -1,0 +1,3 @@
+anelm_library(anelm_model PUBLIC anelm_base PRIVATE absl::strings nlohmann_json::nlohmann_json)
+# Every weight passes through this file's loops.
+set_source_files_properties(tensor.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
