@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,7 +10,9 @@
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/model/description.h"
+#include "daemon/text/control_tokens.h"
 #include "daemon/text/conversation.h"
+#include "daemon/text/template_variables.h"
 #include "daemon/text/tokenizer.h"
 
 namespace anelmd {
@@ -29,10 +33,25 @@ class ChatFormat {
 
   // The text is what transformers renders. So are the ids, unless a message spells a control
   // token: that spelling stays text. Fails with NO_CHAT_TEMPLATE, with TEMPLATE_REJECTED and the
-  // template's own words, or with INVALID_REQUEST for malformed JSON.
+  // template's own words (which may quote a message), with EMPTY_PROMPT for no messages, or with
+  // INVALID_REQUEST for malformed JSON or UTF-8.
   [[nodiscard]] absl::StatusOr<Prompt> Encode(std::span<const Message> messages,
                                               const TemplateOptions& options,
                                               bool add_generation_prompt) const;
+
+ private:
+  struct Template {
+    std::string source;
+    ToolCallStyle style;
+  };
+
+  [[nodiscard]] std::optional<Template> Load(const TokenizerData& data, const char* name) const;
+
+  std::shared_ptr<const Tokenizer> tokenizer_;
+  std::map<std::string, std::string> special_tokens_;
+  ControlTokens control_tokens_;
+  std::optional<Template> default_;
+  std::optional<Template> tool_use_;
 };
 
 }  // namespace anelmd

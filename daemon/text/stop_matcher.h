@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -7,7 +8,8 @@
 
 namespace anelmd {
 
-// Cuts streamed text at the first stop string, however the text is divided. Not thread-safe.
+// Cuts streamed text at the first stop string, however the text is divided. The first is the one
+// that ends first, and of those the longest. Not thread-safe.
 class StopMatcher {
  public:
   // `stops` are non-empty UTF-8.
@@ -20,7 +22,21 @@ class StopMatcher {
   // Returns what was held back, once no more text will come.
   std::string Finish();
 
-  [[nodiscard]] const std::optional<std::string>& matched() const;
+  [[nodiscard]] const std::optional<std::string>& matched() const { return matched_; }
+
+ private:
+  // A Knuth-Morris-Pratt search.
+  struct Search {
+    std::string stop;
+    std::vector<size_t> borders;  // for each length, the longest shorter prefix that ends it
+    size_t length = 0;            // of the longest prefix that ends the text
+
+    [[nodiscard]] size_t Extend(size_t prefix, char byte) const;
+  };
+
+  std::vector<Search> searches_;  // longest first
+  std::string held_;
+  std::optional<std::string> matched_;
 };
 
 }  // namespace anelmd

@@ -5,11 +5,12 @@
 
 #include "daemon/base/token.h"
 #include "daemon/text/tokenizer.h"
+#include "daemon/text/utf8.h"
 
 namespace anelmd {
 
-// Decodes a reply token by token, in constant time for each. Special tokens give no text.
-// Not thread-safe. The tokenizer must outlive it.
+// Decodes a reply token by token, in constant time for each. Special tokens give no text,
+// nor do ids outside the vocabulary. Not thread-safe. The tokenizer must outlive it.
 class StreamDecoder {
  public:
   // `before` is the raw text that the tokens continue, so that the first keeps its leading
@@ -21,6 +22,11 @@ class StreamDecoder {
 
   // What is still held back, with U+FFFD for an unfinished character.
   std::string Finish();
+
+ private:
+  const Vocabulary* vocabulary_;
+  Utf8Assembler assembler_;
+  bool at_start_ = true;
 };
 
 }  // namespace anelmd

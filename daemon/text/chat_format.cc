@@ -1,0 +1,124 @@
+#include "daemon/text/chat_format.h"
+
+#include <ctime>
+#include <string_view>
+#include <utility>
+
+#include "daemon/base/files.h"
+#include "daemon/text/bridge_util.h"
+
+namespace anelmd {
+namespace {
+
+// Python's datetime.now().strftime(), which knows %f and has no time zone.
+void FormatTime(int64_t unix_time, AnelmText format, char* out, size_t* size) noexcept {
+  std::string c_format;
+  for (std::string_view rest = FromBridge(format); !rest.empty();) {
+    const std::string_view step = rest.substr(0, rest[0] == '%' ? 2 : 1);
+    if (step != "%z" && step != "%Z") c_format += step == "%f" ? "000000" : step;
+    rest.remove_prefix(step.size());
+  }
+  const auto time = static_cast<std::time_t>(unix_time);
+  std::tm local{};
+  const bool known = localtime_r(&time, &local) != nullptr;
+  *size = known ? std::strftime(out, *size, c_format.c_str(), &local) : 0;
+}
+
+// The text keeps its placeholders.
+absl::StatusOr<std::string> Render(std::string_view source, std::span<const VariableNode> variables,
+                                   const Masking& masking, int64_t unix_time) {
+  std::vector<AnelmNode> nodes;
+  nodes.reserve(variables.size());
+  for (const VariableNode& node : variables) nodes.push_back({node.kind, ToBridge(node.text)});
+  const AnelmRenderRequest request{.source = ToBridge(source),
+                                   .variables = nodes.data(),
+                                   .node_count = nodes.size(),
+                                   .masks = masking.masks.data(),
+                                   .mask_count = masking.masks.size(),
+                                   .unix_time = unix_time,
+                                   .format_time = FormatTime};
+  std::string out;
+  if (anelm_template_render(&request, SinkInto(out))) return out;
+  return Error(Reason::kTemplateRejected,
+               "the model's chat template rejected the conversation: {}; change the messages, or "
+               "send raw text",
+               masking.Undo(out));
+}
+
+// Templates do not say how they want tool calls, so this tries each style on a sample and takes
+// the first in which the arguments come out, neither quoted twice nor printed as Python.
+ToolCallStyle FindStyle(std::string_view source,
+                        const std::map<std::string, std::string>& special_tokens) {
+  if (source.find("tool_calls") == std::string_view::npos) return {};
+  // Mistral wants an id of nine characters.
+  const std::vector<Message> sample = {
+      {.role = Role::kUser, .parts = {TextPart{"question"}}},
+      {.role = Role::kAssistant,
+       .parts = {ToolCallPart{"call12345", "sample", R"({"key": "sample_value"})"}}},
+      {.role = Role::kTool,
+       .parts = {TextPart{"result"}},
+       .name = "sample",
+       .tool_call_id = "call12345"}};
+  const TemplateOptions options = {.tools_json = {R"({"type": "function", "function": {
+      "name": "sample", "description": "A sample.", "parameters": {"type": "object",
+      "properties": {"key": {"type": "string", "description": "A key."}}, "required": ["key"]}}})"}};
+  for (const bool null_content : {false, true}) {
+    for (const bool arguments_as_text : {false, true}) {
+      const ToolCallStyle style = {arguments_as_text, null_content};
+      const auto variables = MakeTemplateVariables(sample, options, true, special_tokens, style);
+      ANELM_CHECK(variables.ok());
+      const absl::StatusOr<std::string> text = Render(source, *variables, {}, 0);
+      const auto holds = [&](const char* part) { return text->find(part) != std::string::npos; };
+      if (text.ok() && holds("sample_value") && !holds(R"(\"key\")") &&
+          !holds("{'key': 'sample_value'}")) {
+        return style;
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+ChatFormat::ChatFormat(const TokenizerData& data, std::shared_ptr<const Tokenizer> tokenizer)
+    : tokenizer_(std::move(tokenizer)),
+      special_tokens_(data.special_tokens),
+      control_tokens_(tokenizer_->vocabulary(), data.chat_templates),
+      default_(Load(data, "default")),
+      tool_use_(Load(data, "tool_use")) {}
+
+std::optional<ChatFormat::Template> ChatFormat::Load(const TokenizerData& data,
+                                                     const char* name) const {
+  const auto found = data.chat_templates.find(name);
+  if (found == data.chat_templates.end() || found->second.empty()) return {};
+  const std::string_view source = WithoutByteOrderMark(found->second);
+  return Template{.source = std::string(source), .style = FindStyle(source, special_tokens_)};
+}
+
+bool ChatFormat::has_template() const { return default_.has_value(); }
+
+absl::StatusOr<Prompt> ChatFormat::Encode(std::span<const Message> messages,
+                                          const TemplateOptions& options,
+                                          bool add_generation_prompt) const {
+  const std::optional<Template>& chosen =
+      tool_use_ && !options.tools_json.empty() ? tool_use_ : default_;
+  if (!chosen) {
+    return Error(Reason::kNoChatTemplate,
+                 "the model has no chat template, so it cannot take messages; send raw text, or "
+                 "use the model's instruct or chat version");
+  }
+  if (messages.empty()) {
+    return Error(Reason::kEmptyPrompt, "the conversation has no messages; add one");
+  }
+  ASSIGN_OR_RETURN(std::vector<VariableNode> variables,
+                   MakeTemplateVariables(messages, options, add_generation_prompt, special_tokens_,
+                                         chosen->style));
+  ASSIGN_OR_RETURN(const Masking masking, control_tokens_.Mask(variables));
+  ASSIGN_OR_RETURN(const std::string text,
+                   Render(chosen->source, variables, masking, options.unix_time));
+  ASSIGN_OR_RETURN(std::vector<TokenId> tokens,
+                   tokenizer_->EncodeMasked(text, masking.masks, masking.spelled));
+  return Prompt{.text = masking.Undo(text), .tokens = std::move(tokens)};
+}
+
+}  // namespace anelmd
