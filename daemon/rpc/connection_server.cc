@@ -1,5 +1,6 @@
 #include "daemon/rpc/connection_server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
@@ -20,9 +21,12 @@ namespace {
 // Reflection is the one synchronous service: each of its open calls holds a thread.
 constexpr int kMaxReflectionThreads = 8;
 
-// Both would register themselves, but the linker drops a library that nothing refers to.
-void EnableHealthAndReflection() {
+void SetUpGrpc() {
+  // Never undone. After any write that had to wait, gRPC 1.51 can take ten seconds to shut down.
+  grpc_init();
   grpc::EnableDefaultHealthCheckService(true);
+  // Reflection and health's descriptor would register themselves, but the linker drops a library
+  // that nothing refers to.
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   ANELM_CHECK(grpc::health::v1::HealthCheckRequest::descriptor() != nullptr);
 }
@@ -53,7 +57,7 @@ absl::StatusOr<std::unique_ptr<ConnectionServer>> ConnectionServer::StartIdle() 
 
 absl::Status ConnectionServer::Build(const Limits& limits) {
   static std::once_flag once;
-  std::call_once(once, EnableHealthAndReflection);
+  std::call_once(once, SetUpGrpc);
 
   grpc::ServerBuilder builder;
   for (const auto& service : services_) builder.RegisterService(service.get());

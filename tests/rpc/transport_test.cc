@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <fstream>
@@ -450,18 +452,43 @@ TEST_F(TransportTest, StopTellsOpenStreamsWhyAndRemovesTheSocket) {
   }
 }
 
-TEST_F(TransportTest, StopDoesNotWaitForClientsThatAreStalledOrSilent) {
-  script_.stream = WriteUntilRefused;
+// The HTTP/2 bytes of a Generate call whose client allows a reply of any length.
+std::string RawGenerateCall() {
+  using namespace std::string_literals;
+  const auto frame = [](char type, char flags, char stream, const std::string& payload) {
+    return std::string{0, 0, static_cast<char>(payload.size()), type, flags, 0, 0, 0, stream} +
+           payload;
+  };
+  const auto header = [](const std::string& name, const std::string& value) {
+    return "\0"s + static_cast<char>(name.size()) + name + static_cast<char>(value.size()) + value;
+  };
+  const std::string headers = header(":method", "POST") + header(":scheme", "http") +
+                              header(":path", "/anelm.v1.InferenceService/Generate") +
+                              header(":authority", "toy") + header("te", "trailers") +
+                              header("content-type", "application/grpc");
+  const std::string gibibyte = "\x40\0\0\0"s;
+  return std::string(kPreface) + frame(4, 0, 0, "\0\4"s + gibibyte)  // SETTINGS: the first window
+         + frame(8, 0, 0, gibibyte)                                  // WINDOW_UPDATE
+         + frame(1, 4, 1, headers)                                   // HEADERS
+         + frame(0, 1, 1, std::string(5, '\0'));                     // DATA: an empty request
+}
+
+TEST_F(TransportTest, StopDoesNotWaitForClientsThatAreSuspendedOrSilent) {
+  script_.stream = [](Call&, Writer& writer) {
+    EXPECT_FALSE(writer.Write(Delta(std::string(16 * kMiB, 'x'))));  // more than a socket holds
+    return absl::OkStatus();
+  };
   Start();
   const UniqueFd silent = Connect();
   const UniqueFd greeted = Send(kPreface);
-  Client client(Connect());
-  Stream stalled(client);
-  ASSERT_TRUE(stalled.reader->Read(&stalled.response));
+  const UniqueFd suspended = Send(RawGenerateCall());
+  ASSERT_TRUE(Eventually([&] {
+    std::array<char, 4 * kKiB> reply = {};
+    return recv(suspended.get(), reply.data(), reply.size(), MSG_PEEK | MSG_DONTWAIT) == 4 * kKiB;
+  }));
   const auto start = std::chrono::steady_clock::now();
-  server_->Stop();
+  server_.reset();
   EXPECT_LT(std::chrono::steady_clock::now() - start, 5s);
-  EXPECT_EQ(stalled.ReadToEnd().code, grpc::UNAVAILABLE);
 }
 
 TEST_F(TransportTest, AClientThatComesWhenFilesRunOutIsServedOnceThereAreSome) {
