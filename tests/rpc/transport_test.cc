@@ -1,7 +1,4 @@
-#include <fcntl.h>
 #include <gmock/gmock.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/impl/client_unary_call.h>
 #include <spdlog/sinks/ringbuffer_sink.h>
 #include <spdlog/spdlog.h>
@@ -16,157 +13,22 @@
 #include <csignal>
 #include <fstream>
 #include <stdexcept>
-#include <thread>
 
-#include "anelm/v1/inference.grpc.pb.h"
-#include "daemon/rpc/call.h"
 #include "daemon/rpc/server.h"
 #include "grpc/health/v1/health.pb.h"
+#include "tests/rpc/toy_service.h"
 #include "tests/support/files.h"
 #include "tests/support/status_matchers.h"
 
-namespace anelmd {
+namespace anelmd::toy {
 namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
-using anelm::v1::GenerateRequest;
-using anelm::v1::GenerateResponse;
-using anelm::v1::InferenceService;
-using anelm::v1::TokenizeRequest;
-using anelm::v1::TokenizeResponse;
 using test::Must;
 using testing::HasSubstr;
-using Writer = StreamWriter<GenerateResponse>;
 
 constexpr std::string_view kPreface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-
-// For what other threads bring about without a signal that a test could wait on.
-bool Eventually(const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + 30s;
-  while (!condition()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::sleep_for(1ms);
-  }
-  return true;
-}
-
-absl::Status AwaitCancellation(Call& call) {
-  EXPECT_TRUE(Eventually([&] { return call.cancellation().cancelled(); }));
-  return call.cancellation().Check();
-}
-
-GenerateResponse Delta(const std::string& text) {
-  GenerateResponse response;
-  response.mutable_delta()->set_text(text);
-  return response;
-}
-
-// Returns OK, as a careless body might.
-absl::Status WriteUntilRefused(Call& /*call*/, Writer& writer) {
-  const GenerateResponse response = Delta(std::string(64 * kKiB, 'x'));
-  while (writer.Write(response)) {
-  }
-  return absl::OkStatus();
-}
-
-// What the toy service does, and what it has done.
-struct Script {
-  std::function<absl::Status(Call&, TokenizeResponse&)> unary = [](Call&, TokenizeResponse&) {
-    return absl::OkStatus();
-  };
-  std::function<absl::Status(Call&, Writer&)> stream = [](Call& call, Writer&) {
-    return AwaitCancellation(call);
-  };
-  std::atomic<int> open_streams = 0;
-  std::atomic<int> services = 0;
-};
-
-class ToyService final : public InferenceService::CallbackService {
- public:
-  ToyService(const Connection& connection, Script& script)
-      : connection_(connection), script_(script) {
-    ++script_.services;
-  }
-  ~ToyService() override { --script_.services; }
-
-  grpc::ServerUnaryReactor* Tokenize(grpc::CallbackServerContext* context, const TokenizeRequest*,
-                                     TokenizeResponse* response) override {
-    return RunUnary(connection_, context,
-                    [=, this](Call& call) { return script_.unary(call, *response); });
-  }
-
-  grpc::ServerWriteReactor<GenerateResponse>* Generate(grpc::CallbackServerContext* context,
-                                                       const GenerateRequest*) override {
-    return RunStream<GenerateResponse>(connection_, context, [this](Call& call, Writer& writer) {
-      ++script_.open_streams;
-      absl::Status status = script_.stream(call, writer);
-      --script_.open_streams;
-      return status;
-    });
-  }
-
- private:
-  const Connection& connection_;
-  Script& script_;
-};
-
-// How a call ended, as its client sees it.
-struct Ending {
-  Ending(const grpc::Status& status, const grpc::ClientContext& context)
-      : code(status.error_code()), message(status.error_message()) {
-    const auto& trailers = context.GetServerTrailingMetadata();
-    if (const auto found = trailers.find("anelm-reason"); found != trailers.end()) {
-      reason.assign(found->second.begin(), found->second.end());
-    }
-  }
-
-  grpc::StatusCode code;
-  std::string message;
-  std::string reason;
-};
-
-// One connection, on a socket that the test can cut.
-struct Client {
-  explicit Client(UniqueFd connected) : socket(std::move(connected)) {
-    fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-    channel = grpc::CreateInsecureChannelFromFd("toy", dup(socket.get()));
-    stub = InferenceService::NewStub(channel);
-  }
-  ~Client() { HangUp(); }
-
-  void HangUp() const { shutdown(socket.get(), SHUT_RDWR); }
-
-  Ending Tokenize(const std::string& model = "", const std::string& app = "") {
-    grpc::ClientContext context;
-    if (!app.empty()) context.AddMetadata("anelm-app", app);
-    TokenizeRequest request;
-    request.set_model(model);
-    return {stub->Tokenize(&context, request, &response), context};
-  }
-
-  UniqueFd socket;
-  std::shared_ptr<grpc::Channel> channel;
-  std::unique_ptr<InferenceService::Stub> stub;
-  TokenizeResponse response;
-};
-
-struct Stream {
-  explicit Stream(Client& client, std::chrono::milliseconds deadline = 60s) {
-    context.set_deadline(std::chrono::system_clock::now() + deadline);
-    reader = client.stub->Generate(&context, {});
-  }
-
-  Ending ReadToEnd() {
-    while (reader->Read(&response)) {
-    }
-    return {reader->Finish(), context};
-  }
-
-  grpc::ClientContext context;
-  std::unique_ptr<grpc::ClientReader<GenerateResponse>> reader;
-  GenerateResponse response;
-};
 
 class TransportTest : public testing::Test {
  protected:
@@ -558,4 +420,4 @@ TEST_F(TransportTest, ConnectionsCutAtEveryStageLeaveNoDescriptorOrThread) {
 }
 
 }  // namespace
-}  // namespace anelmd
+}  // namespace anelmd::toy
