@@ -1,0 +1,287 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <utility>
+
+#include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/failure.h"
+#include "tools/anelmctl/line_reader.h"
+#include "tools/anelmctl/messages_file.h"
+#include "tools/anelmctl/render.h"
+#include "tools/anelmctl/reply_output.h"
+#include "tools/anelmctl/signals.h"
+
+namespace anelmctl {
+namespace {
+
+using anelm::Reason;
+
+constexpr std::string_view kFence = R"(""")";
+constexpr std::chrono::seconds kPatience(2);  // for calls that a stuck daemon must not prolong
+constexpr std::string_view kHelp = R"(/clear  Forget the conversation, but not its system message
+/stats  Show the last reply's tokens and speed
+/help   Show this
+/exit   Leave, as Ctrl-D does
+Ctrl-C stops a reply. For several lines, paste them or put them between """ and """.)";
+
+std::string_view Trimmed(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
+// "/clear" is one; "/usr/bin holds what?" is a message.
+bool IsCommand(std::string_view line) {
+  return line.size() > 1 && line[0] == '/' &&
+         line.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
+}
+
+// The chat's session. One without a name is deleted with this object.
+class Conversation {
+ public:
+  Conversation(const Arguments& arguments, const anelm::Client& client, Console& console)
+      : client_(client),
+        model_(arguments.model),
+        beginning_{.name = arguments.session.value_or("")} {
+    if (arguments.system) beginning_.messages.push_back(anelm::Message::System(*arguments.system));
+    if (arguments.no_think) DisableThinking(beginning_.options);
+    if (beginning_.name.empty() || !Resume(arguments, console)) Open({});
+  }
+  Conversation(const Conversation&) = delete;
+  Conversation& operator=(const Conversation&) = delete;
+  ~Conversation() {
+    try {
+      if (session_ && temporary_) session_->Delete({.timeout = kPatience});
+    } catch (const anelm::Error&) {  // NOLINT(bugprone-empty-catch): it expires by itself.
+    }
+  }
+
+  // The session, which begins anew after Clear() or Lose().
+  anelm::Session Open(const anelm::CallOptions& call) {
+    if (!session_) session_ = client_.CreateSession(model_, beginning_, call);
+    return *session_;
+  }
+
+  void Clear(const anelm::CallOptions& call) {
+    try {
+      if (session_) session_->Delete(call);
+    } catch (const anelm::Error& error) {
+      if (error.reason() != Reason::kSessionNotFound) throw;
+    }
+    Lose();
+    Open(call);
+  }
+
+  // The daemon no longer has the session.
+  void Lose() { session_.reset(); }
+
+ private:
+  bool Resume(const Arguments& arguments, Console& console) {
+    try {
+      session_ = client_.OpenSession(beginning_.name, model_);
+    } catch (const anelm::Error& error) {
+      if (error.reason() != Reason::kSessionNotFound) throw;
+      return false;
+    }
+    anelm::SessionInfo info = session_->Get();
+    const auto first_turn =
+        std::find_if(info.messages.begin(), info.messages.end(),
+                     [](const auto& m) { return m.role != anelm::Role::kSystem; });
+    info.messages.erase(first_turn, info.messages.end());
+    anelm::TemplateOptions without_thinking = info.options;
+    DisableThinking(without_thinking);
+    const bool other_system =
+        arguments.system && (info.messages.empty() || info.messages[0].text != *arguments.system);
+    if (other_system || (arguments.no_think && without_thinking != info.options)) {
+      throw BadInput(fmt::format(
+          "session '{}' did not begin with this {}; leave the flag out, or choose another name",
+          beginning_.name, other_system ? "--system" : "--no-think"));
+    }
+    console.Note(fmt::format("Resuming '{}' ({} tokens).", beginning_.name, info.token_count));
+    info.options.time.reset();
+    beginning_ = {info.name, info.kind, std::move(info.messages), std::move(info.options)};
+    model_ = info.model;
+    return true;
+  }
+
+  const anelm::Client& client_;
+  std::string model_;
+  anelm::SessionOptions beginning_;
+  const bool temporary_ = beginning_.name.empty();
+  std::optional<anelm::Session> session_;
+};
+
+class ChatLoop {
+ public:
+  ChatLoop(const Arguments& arguments, const anelm::Client& client, Console& console)
+      : arguments_(arguments), console_(console), conversation_(arguments, client, console) {}
+
+  // False if a line of piped input failed, since no person saw the error.
+  bool Run() {
+    const SignalHandler handler([this](int signal) { OnSignal(signal); });
+    if (reader_.interactive()) console_.Note("Type a message, or /help. Ctrl-D leaves.");
+    bool succeeded = true;
+    for (std::string line; fatal_signal_ == 0;) {
+      const LineReader::Outcome outcome = reader_.Read(">>> ", line);
+      if (outcome == LineReader::Outcome::kEnd) break;
+      if (outcome == LineReader::Outcome::kInterrupted) {
+        if (reader_.interactive() && fatal_signal_ == 0) console_.Note("(Ctrl-D or /exit leaves)");
+        continue;
+      }
+      if (Trimmed(line) == "/exit") break;
+      if (!Try(line)) succeeded = false;
+    }
+    return succeeded || reader_.interactive();
+  }
+
+  // SIGTERM or SIGHUP, if one ended the chat.
+  [[nodiscard]] int fatal_signal() const { return fatal_signal_; }
+
+ private:
+  // What a Ctrl-C should stop.
+  struct Work {
+    anelm::CancelToken cancel;
+    std::optional<anelm::Session> speaking;  // set once the reply has begun
+  };
+
+  void OnSignal(int signal) {
+    if (signal != SIGINT) fatal_signal_ = signal;
+    std::unique_lock lock(mutex_);
+    if (!work_) {
+      reader_.Interrupt();
+      return;
+    }
+    const Work work = *work_;
+    work_->speaking.reset();  // a second Ctrl-C hangs up
+    lock.unlock();
+    try {
+      if (work.speaking && signal == SIGINT) {
+        work.speaking->Interrupt({.timeout = kPatience});
+        return;
+      }
+    } catch (const anelm::Error&) {  // NOLINT(bugprone-empty-catch): hanging up still works.
+    }
+    work.cancel.Cancel();
+  }
+
+  void SetWork(std::optional<Work> work) {
+    const std::lock_guard lock(mutex_);
+    work_ = std::move(work);
+    if (work_ && fatal_signal_ != 0) work_->cancel.Cancel();
+  }
+
+  // The text from the """ that starts `line` to the next that ends one. Empty after a Ctrl-C.
+  std::string ReadBlock(std::string_view line) {
+    std::string text(line.substr(line.find(kFence) + kFence.size()));
+    for (std::string more; !Trimmed(text).ends_with(kFence); text += '\n' + more) {
+      const LineReader::Outcome outcome = reader_.Read("... ", more);
+      if (outcome == LineReader::Outcome::kInterrupted) return "";
+      if (outcome == LineReader::Outcome::kEnd) {
+        throw BadInput(R"(the input ended inside a """ block, which was not sent)");
+      }
+    }
+    text.erase(text.rfind(kFence));
+    if (text.starts_with('\n')) text.erase(0, 1);
+    if (text.ends_with('\n')) text.pop_back();
+    return text;
+  }
+
+  // Acts on a line, and reports what goes wrong.
+  bool Try(const std::string& line) {
+    const anelm::CancelToken cancel;
+    bool succeeded = true;
+    try {
+      const std::string_view trimmed = Trimmed(line);
+      const std::string message = trimmed.starts_with(kFence) ? ReadBlock(line) : line;
+      SetWork(Work{.cancel = cancel});
+      if (IsCommand(trimmed)) {
+        Obey(trimmed, cancel);
+      } else if (!Trimmed(message).empty()) {
+        TakeTurn(message, cancel);
+      }
+    } catch (const anelm::Error& error) {
+      EndLine();
+      succeeded = cancel.cancelled();
+      Explain(error, cancel.cancelled());
+    }
+    SetWork(std::nullopt);
+    return succeeded;
+  }
+
+  void Explain(const anelm::Error& error, bool cancelled) {
+    if (cancelled && !console_.json()) {
+      console_.Note("[cancelled]");
+      return;
+    }
+    console_.Report(error);
+    if (error.reason() == Reason::kContextOverflow) console_.Note("/clear makes room.");
+    if (error.reason() == Reason::kSessionNotFound) {
+      conversation_.Lose();
+      console_.Note("The next message starts a new conversation.");
+    }
+  }
+
+  void Obey(std::string_view command, const anelm::CancelToken& cancel) {
+    if (command == "/help" || command == "/?") {
+      console_.Note(kHelp);
+    } else if (command == "/stats") {
+      console_.Note(last_ ? FormatStats(*last_) : "There is no reply yet.");
+    } else if (command == "/clear") {
+      conversation_.Clear({.cancel = cancel});
+      console_.Note("Cleared.");
+    } else {
+      throw BadInput(fmt::format("there is no command {}; /help lists them", command));
+    }
+  }
+
+  void TakeTurn(const std::string& message, const anelm::CancelToken& cancel) {
+    anelm::CallOptions call = console_.WithProgress();
+    call.cancel = cancel;
+    const anelm::Session session = conversation_.Open(call);
+    anelm::Reply reply = session.Send(message, arguments_.generate, call);
+    for (const anelm::Delta& delta : reply) {
+      if (!std::exchange(replying_, true)) SetWork(Work{.cancel = cancel, .speaking = session});
+      PrintDelta(console_, delta);
+    }
+    last_ = reply.Wait();
+    replying_ = true;
+    EndLine();
+    PrintEnding(console_, *last_, arguments_.generate, arguments_.stats);
+    if (reader_.interactive()) console_.Note("");
+  }
+
+  // Even in a pipe, each reply ends its own line.
+  void EndLine() {
+    if (std::exchange(replying_, false) && !console_.json()) console_.Print("\n");
+  }
+
+  const Arguments& arguments_;
+  Console& console_;
+  Conversation conversation_;
+  LineReader reader_;
+  std::optional<anelm::GenerateResult> last_;
+  bool replying_ = false;
+
+  std::atomic<int> fatal_signal_ = 0;
+  std::mutex mutex_;  // guards `work_`
+  std::optional<Work> work_;
+};
+
+}  // namespace
+
+int Chat(const Arguments& arguments, const anelm::Client& client, Console& console) {
+  bool succeeded = false;
+  int signal = 0;
+  {  // A signal's exit runs no destructor, so the session must go first.
+    ChatLoop loop(arguments, client, console);
+    succeeded = loop.Run();
+    signal = loop.fatal_signal();
+  }
+  if (signal != 0) ExitFor(signal);
+  return succeeded ? 0 : kExitFailure;
+}
+
+}  // namespace anelmctl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "anelm/error.h"
+
+namespace anelmctl {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitInterrupted = 130;
+
+// The command line makes no sense.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Nobody reads standard output any more, so there is nothing left to do or to say.
+class OutputClosed : public std::exception {};
+
+// A fault in what the user supplied, reported as the daemon would report it.
+inline anelm::Error BadInput(const std::string& message) {
+  return {anelm::Code::kInvalidArgument, anelm::Reason::kInvalidRequest, message};
+}
+
+inline anelm::Error IoFailure(const std::string& message) {
+  return {anelm::Code::kFailedPrecondition, anelm::Reason::kIoFailed, message};
+}
+
+}  // namespace anelmctl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "anelm/input.h"
+#include "tools/anelmctl/console.h"
+#include "tools/anelmctl/messages_file.h"
+
+namespace anelmctl {
+
+// Four times the daemon's default limit on a request; it stops an endless input.
+inline constexpr size_t kMaxInputBytes = size_t{64} << 20U;
+
+std::string_view WithoutBom(std::string_view text);
+
+// The argument if there is one, else all of standard input without its BOM. On a terminal, it
+// first says that it waits for `what`.
+std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
+                            std::string_view what);
+
+// "-" is standard input.
+MessagesFile ReadMessagesFile(Console& console, const std::string& path);
+
+// Ids apart by spaces or commas, within brackets or not.
+std::vector<anelm::TokenId> ParseTokenIds(std::string_view text);
+
+}  // namespace anelmctl

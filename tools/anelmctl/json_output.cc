@@ -1,0 +1,182 @@
+#include "tools/anelmctl/json_output.h"
+
+#include <array>
+#include <ctime>
+
+#include "tools/anelmctl/render.h"
+
+namespace anelmctl {
+namespace {
+
+double Seconds(std::chrono::nanoseconds span) {
+  return std::chrono::duration<double>(span).count();
+}
+
+std::string Rfc3339(std::chrono::system_clock::time_point time) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm utc{};
+  gmtime_r(&seconds, &utc);
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", &utc)};
+}
+
+Json DefaultsJson(const anelm::Sampling& sampling) {
+  Json object = Json::Object({});
+  const auto add = [&](std::string_view key, const auto& value) {
+    if (value) object.Set(key, *value);
+  };
+  add("temperature", sampling.temperature);
+  add("top_k", sampling.top_k);
+  add("top_p", sampling.top_p);
+  add("min_p", sampling.min_p);
+  add("repetition_penalty", sampling.repetition_penalty);
+  add("presence_penalty", sampling.presence_penalty);
+  add("frequency_penalty", sampling.frequency_penalty);
+  return object;
+}
+
+Json MessageJson(const anelm::Message& message) {
+  Json object =
+      Json::Object({{"id", message.id}, {"role", NameOf(message.role)}, {"content", message.text}});
+  if (!message.reasoning.empty()) object.Set("reasoning_content", message.reasoning);
+  if (!message.name.empty()) object.Set("name", message.name);
+  if (!message.tool_call_id.empty()) object.Set("tool_call_id", message.tool_call_id);
+  std::vector<Json> calls;
+  for (const anelm::ToolCall& call : message.tool_calls) {
+    const Json function = Json::Object({{"name", call.name}, {"arguments", call.arguments_json}});
+    calls.push_back(Json::Object({{"id", call.id}, {"type", "function"}, {"function", function}}));
+  }
+  if (!calls.empty()) object.Set("tool_calls", calls);
+  return object;
+}
+
+Json ToolJson(const anelm::Tool& tool) {
+  if (!tool.definition_json.empty()) return Json::Parse(tool.definition_json);
+  Json function = Json::Object({{"name", tool.name}});
+  if (!tool.description.empty()) function.Set("description", tool.description);
+  if (!tool.parameters_json.empty()) function.Set("parameters", Json::Parse(tool.parameters_json));
+  return Json::Object({{"type", "function"}, {"function", function}});
+}
+
+}  // namespace
+
+std::string ErrorJson(std::string_view reason, std::string_view message) {
+  return Json::Object({{"error", Json::Object({{"reason", reason}, {"message", message}})}}).Dump();
+}
+
+Json ToJson(const anelm::GenerateResult& result) {
+  return Json::Object({
+      {"text", result.text},
+      {"reasoning", result.reasoning},
+      {"token_ids", result.token_ids},
+      {"finish_reason", NameOf(result.finish_reason)},
+      {"prompt_tokens", result.usage.prompt_tokens},
+      {"cached_tokens", result.usage.cached_tokens},
+      {"generated_tokens", result.usage.generated_tokens},
+      {"backend", result.backend},
+      {"model", result.model},
+      {"seed", result.seed},
+      {"timings", Json::Object({{"load_seconds", Seconds(result.timings.load)},
+                                {"prompt_seconds", Seconds(result.timings.prompt)},
+                                {"generation_seconds", Seconds(result.timings.generation)}})},
+  });
+}
+
+Json ToJson(const anelm::TokenizeResult& result) {
+  return Json::Object({{"token_ids", result.token_ids}, {"text", result.text}});
+}
+
+Json ToJson(const anelm::ScoreResult& result, double perplexity) {
+  Json tokens = Json::Array();
+  for (const anelm::TokenScore& token : result.tokens) {
+    tokens.Append(Json::Object({{"token_id", token.token_id},
+                                {"logprob", token.logprob},
+                                {"top_token_id", token.top_token_id},
+                                {"top_logprob", token.top_logprob}}));
+  }
+  return Json::Object({{"tokens", tokens},
+                       {"total_logprob", result.total_logprob},
+                       {"perplexity", perplexity},
+                       {"backend", result.backend}});
+}
+
+Json ToJson(const anelm::ModelInfo& model) {
+  Json residency;
+  if (model.residency) {
+    residency = Json::Object({{"backend", model.residency->backend},
+                              {"weights", model.residency->weights},
+                              {"memory_bytes", model.residency->memory_bytes}});
+  }
+  return Json::Object({
+      {"name", model.name},
+      {"revision", model.revision},
+      {"path", model.path},
+      {"architecture", model.architecture},
+      {"parameters", model.parameters},
+      {"disk_bytes", model.disk_bytes},
+      {"context_tokens", model.context_tokens},
+      {"chat", model.chat},
+      {"default_sampling", DefaultsJson(model.default_sampling)},
+      {"residency", residency},
+  });
+}
+
+Json ToJson(const std::vector<anelm::ModelInfo>& models) {
+  Json array = Json::Array();
+  for (const anelm::ModelInfo& model : models) array.Append(ToJson(model));
+  return array;
+}
+
+Json ToJson(const anelm::DaemonStatus& status) {
+  return Json::Object({
+      {"version", status.version},
+      {"pid", status.pid},
+      {"uptime_seconds", Seconds(status.uptime)},
+      {"socket", status.socket},
+      {"backends", status.backends},
+      {"cpu_kernels", status.cpu_kernels},
+      {"threads", status.threads},
+      {"kv_used_bytes", status.kv_used_bytes},
+      {"kv_budget_bytes", status.kv_budget_bytes},
+      {"loaded_models", ToJson(status.loaded_models)},
+      {"sessions", status.sessions},
+      {"active_requests", status.active_requests},
+      {"caller_uid", status.caller_uid},
+      {"caller_app", status.caller_app},
+  });
+}
+
+Json SummaryJson(const anelm::SessionInfo& session) {
+  return Json::Object({
+      {"id", session.id},
+      {"name", session.name},
+      {"app", session.app},
+      {"model", session.model},
+      {"kind", NameOf(session.kind)},
+      {"message_count", session.message_count},
+      {"token_count", session.token_count},
+      {"cached_tokens", session.cached_tokens},
+      {"busy", session.busy},
+      {"create_time", Rfc3339(session.create_time)},
+      {"update_time", Rfc3339(session.update_time)},
+  });
+}
+
+Json ToJson(const anelm::SessionInfo& session) {
+  Json object = SummaryJson(session);
+  if (session.kind == anelm::SessionKind::kTokens) {
+    object.Set("token_ids", session.token_ids);
+    return object;
+  }
+  Json messages = Json::Array();
+  for (const anelm::Message& message : session.messages) messages.Append(MessageJson(message));
+  object.Set("messages", messages);
+  Json tools = Json::Array();
+  for (const anelm::Tool& tool : session.options.tools) tools.Append(ToolJson(tool));
+  object.Set("tools", tools);
+  const std::string& variables = session.options.variables_json;
+  object.Set("chat_template_kwargs", Json::Parse(variables.empty() ? "{}" : variables));
+  return object;
+}
+
+}  // namespace anelmctl

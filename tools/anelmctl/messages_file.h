@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "anelm/input.h"
+
+namespace anelmctl {
+
+struct MessagesFile {
+  anelm::Chat chat;
+  bool add_generation_prompt = true;
+};
+
+// Reads an OpenAI-style {"messages": [...], "tools": [...]}, or a bare array of messages. Keys
+// that do not shape the prompt, such as "model", are ignored. Throws anelm::Error, naming the
+// place as in "messages[2].role".
+MessagesFile ParseMessages(std::string_view text);
+
+// Sets the template variable enable_thinking to false, and keeps the others.
+void DisableThinking(anelm::TemplateOptions& options);
+
+}  // namespace anelmctl

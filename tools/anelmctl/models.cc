@@ -1,0 +1,60 @@
+#include <fmt/core.h>
+
+#include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/json_output.h"
+#include "tools/anelmctl/render.h"
+
+namespace anelmctl {
+namespace {
+
+std::string Details(const anelm::ModelInfo& model) {
+  Rows rows = {{"name", model.name},
+               {"revision", model.revision.empty() ? "-" : model.revision},
+               {"path", model.path},
+               {"architecture", model.architecture},
+               {"parameters", FormatParameters(model.parameters)},
+               {"size", FormatBytes(model.disk_bytes)},
+               {"context", fmt::format("{} tokens", model.context_tokens)},
+               {"chat template", model.chat ? "yes" : "no (use run --raw)"},
+               {"loaded", FormatResidency(model)}};
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) rows.push_back({name, fmt::format("{}", *value)});
+  };
+  add("temperature", model.default_sampling.temperature);
+  add("top-k", model.default_sampling.top_k);
+  add("top-p", model.default_sampling.top_p);
+  add("min-p", model.default_sampling.min_p);
+  add("repetition penalty", model.default_sampling.repetition_penalty);
+  return Table(rows);
+}
+
+std::string Listing(const std::vector<anelm::ModelInfo>& models) {
+  Rows rows = {{"NAME", "FAMILY", "PARAMS", "SIZE", "CONTEXT", "LOADED"}};
+  for (const anelm::ModelInfo& model : models) {
+    rows.push_back({model.name, model.architecture, FormatParameters(model.parameters),
+                    FormatBytes(model.disk_bytes), std::to_string(model.context_tokens),
+                    model.residency ? model.residency->backend : "no"});
+  }
+  return Table(rows);
+}
+
+}  // namespace
+
+int Models(const Arguments& arguments, const anelm::Client& client, Console& console) {
+  if (!arguments.model.empty()) {
+    const anelm::ModelInfo model = client.GetModel(arguments.model);
+    console.Print(console.json() ? ToJson(model).Dump() + '\n' : Details(model));
+    return 0;
+  }
+  const std::vector<anelm::ModelInfo> models = client.ListModels();
+  if (console.json()) {
+    console.PrintLine(Json::Object({{"models", ToJson(models)}}).Dump());
+  } else if (models.empty()) {
+    console.Note("No models yet. Try: anelmctl pull HuggingFaceTB/SmolLM2-135M-Instruct");
+  } else {
+    console.Print(Listing(models));
+  }
+  return 0;
+}
+
+}  // namespace anelmctl

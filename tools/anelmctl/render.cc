@@ -1,0 +1,232 @@
+#include "tools/anelmctl/render.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cwchar>
+
+namespace anelmctl {
+namespace {
+
+constexpr char32_t kReplacement = 0xFFFD;
+
+struct Character {
+  char32_t code;
+  size_t bytes;
+};
+
+// The start of `text`. A byte that begins no character gives one kReplacement.
+Character FirstCharacter(std::string_view text) {
+  constexpr Character kMalformed{kReplacement, 1};
+  constexpr char32_t kLeastCode[] = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return {lead, 1};
+  const size_t bytes = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  if (lead < 0xC0 || lead > 0xF4 || text.size() < bytes) return kMalformed;
+  char32_t code = lead & (0x7FU >> bytes);
+  for (size_t i = 1; i < bytes; ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    if ((byte & 0xC0U) != 0x80) return kMalformed;
+    code = code << 6U | (byte & 0x3FU);
+  }
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  if (code < kLeastCode[bytes] || code > 0x10FFFF || surrogate) return kMalformed;
+  return {code, bytes};
+}
+
+std::string Escape(std::string_view text, bool keep_lines) {
+  std::string out;
+  while (!text.empty()) {
+    const auto [code, bytes] = FirstCharacter(text);
+    if (code == '\n') {
+      out += keep_lines ? "\n" : "\\n";
+    } else if (code == '\t') {
+      out += keep_lines ? "\t" : "\\t";
+    } else if (code == '\r') {
+      out += keep_lines ? "" : "\\r";
+    } else if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
+      out += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
+    } else {
+      out += code == kReplacement ? "\uFFFD" : text.substr(0, bytes);
+    }
+    text.remove_prefix(bytes);
+  }
+  return out;
+}
+
+int ColumnsOf(char32_t code) {
+  const int columns = wcwidth(static_cast<wchar_t>(code));
+  return columns < 0 ? 1 : columns;
+}
+
+double Seconds(std::chrono::nanoseconds span) {
+  return std::chrono::duration<double>(span).count();
+}
+
+std::string Rate(int tokens, std::chrono::nanoseconds span) {
+  if (tokens <= 0 || span.count() <= 0) return "";
+  return fmt::format(", {:.1f} tokens/s", tokens / Seconds(span));
+}
+
+std::string_view LabelOf(anelm::Stage stage) {
+  switch (stage) {
+    case anelm::Stage::kDownloading:
+      return "Downloading";
+    case anelm::Stage::kLoading:
+      return "Loading";
+    case anelm::Stage::kReadingPrompt:
+      return "Reading the prompt";
+    default:
+      return "Working";
+  }
+}
+
+// What follows the bar, most telling first.
+std::vector<std::string> ProgressDetails(const anelm::Progress& progress, double per_second) {
+  const bool bytes =
+      progress.stage == anelm::Stage::kDownloading || progress.stage == anelm::Stage::kLoading;
+  const auto amount = [&](int64_t n) { return bytes ? FormatBytes(n) : std::to_string(n); };
+  std::string count = amount(progress.done);
+  if (progress.total > 0) count += " / " + amount(progress.total);
+  if (progress.stage == anelm::Stage::kReadingPrompt) count += " tokens";
+
+  std::vector<std::string> details = {count};
+  if (per_second < 1) return details;
+  if (bytes) details.push_back(FormatBytes(static_cast<int64_t>(per_second)) + "/s");
+  if (progress.total > progress.done) {
+    const double left =
+        std::min(static_cast<double>(progress.total - progress.done) / per_second, 1e8);
+    details.push_back("ETA " + FormatSpan(std::chrono::seconds(static_cast<int64_t>(left + 0.5))));
+  }
+  return details;
+}
+
+}  // namespace
+
+std::string Harmless(std::string_view text) { return Escape(text, /*keep_lines=*/true); }
+std::string OneLine(std::string_view text) { return Escape(text, /*keep_lines=*/false); }
+
+int Columns(std::string_view text) {
+  int columns = 0;
+  while (!text.empty()) {
+    const Character character = FirstCharacter(text);
+    columns += ColumnsOf(character.code);
+    text.remove_prefix(character.bytes);
+  }
+  return columns;
+}
+
+std::string_view Clip(std::string_view text, int columns) {
+  size_t end = 0;
+  while (end < text.size()) {
+    const Character character = FirstCharacter(text.substr(end));
+    columns -= ColumnsOf(character.code);
+    if (columns < 0) break;
+    end += character.bytes;
+  }
+  return text.substr(0, end);
+}
+
+std::string FormatBytes(int64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto value = static_cast<double>(bytes) / 1024;
+  const char* prefix = "KMGTPE";
+  for (; value >= 1023.95; value /= 1024) ++prefix;
+  return fmt::format("{:.1f} {}iB", value, *prefix);
+}
+
+std::string FormatParameters(int64_t count) {
+  const auto value = static_cast<double>(count);
+  if (value >= 999.5e6) return fmt::format("{:.1f}B", value / 1e9);
+  if (value >= 999.5e3) return fmt::format("{:.0f}M", value / 1e6);
+  if (value >= 1e3) return fmt::format("{:.0f}K", value / 1e3);
+  return std::to_string(count);
+}
+
+std::string FormatSpan(std::chrono::nanoseconds span) {
+  const int64_t s = std::max<int64_t>(0, std::chrono::floor<std::chrono::seconds>(span).count());
+  if (s < 60) return fmt::format("{}s", s);
+  if (s < 3600) return fmt::format("{}m{:02}s", s / 60, s % 60);
+  if (s < 86400) return fmt::format("{}h{:02}m", s / 3600, s % 3600 / 60);
+  return fmt::format("{}d{:02}h", s / 86400, s % 86400 / 3600);
+}
+
+std::string FormatStats(const anelm::GenerateResult& result) {
+  const anelm::Usage& usage = result.usage;
+  const anelm::Timings& timings = result.timings;
+  // The first token of a reply comes out of the prompt's time.
+  return Table({
+      {"model", fmt::format("{} on {}, seed {}", result.model, result.backend, result.seed)},
+      {"load", fmt::format("{:.2f} s", Seconds(timings.load))},
+      {"prompt", fmt::format("{} tokens ({} cached) in {:.2f} s{}", usage.prompt_tokens,
+                             usage.cached_tokens, Seconds(timings.prompt),
+                             Rate(usage.prompt_tokens - usage.cached_tokens, timings.prompt))},
+      {"reply",
+       fmt::format("{} tokens in {:.2f} s{}", usage.generated_tokens, Seconds(timings.generation),
+                   Rate(usage.generated_tokens - 1, timings.generation))},
+  });
+}
+
+std::string FormatResidency(const anelm::ModelInfo& model) {
+  if (!model.residency) return "no";
+  return fmt::format("{} on {}, {}", model.residency->weights, model.residency->backend,
+                     FormatBytes(model.residency->memory_bytes));
+}
+
+std::string_view NameOf(anelm::FinishReason reason) {
+  constexpr std::string_view kNames[] = {"unknown", "stop", "length", "interrupted"};
+  return kNames[static_cast<int>(reason)];
+}
+
+std::string_view NameOf(anelm::Role role) {
+  constexpr std::string_view kNames[] = {"unknown", "system", "user", "assistant", "tool"};
+  return kNames[static_cast<int>(role)];
+}
+
+std::string_view NameOf(anelm::SessionKind kind) {
+  constexpr std::string_view kNames[] = {"unknown", "chat", "tokens"};
+  return kNames[static_cast<int>(kind)];
+}
+
+std::string Table(const Rows& rows) {
+  std::vector<int> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], Columns(OneLine(row[i])));
+  }
+  std::string out;
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string cell = OneLine(row[i]);
+      out += cell;
+      if (i + 1 < row.size()) out.append(widths[i] - Columns(cell) + 2, ' ');
+    }
+    out += '\n';
+  }
+  return out;
+}
+
+std::string ProgressLine(const anelm::Progress& progress, double per_second, int columns) {
+  constexpr int kWidestDetails = 48;  // so that the bar keeps its length as the numbers change
+  constexpr int kLongestBar = 30;
+  std::string line(LabelOf(progress.stage));
+  if (progress.total > 0) {
+    const double share = std::clamp(
+        static_cast<double>(progress.done) / static_cast<double>(progress.total), 0.0, 1.0);
+    line += fmt::format(" {:3}%", static_cast<int>(share * 100));
+    const int bar = std::min(kLongestBar, columns - Columns(line) - kWidestDetails - 3);
+    if (bar >= 5) {
+      line += fmt::format(" [{:<{}}]", std::string(static_cast<size_t>(share * bar), '='), bar);
+    }
+  }
+  std::vector<std::string> details = ProgressDetails(progress, per_second);
+  if (!progress.item.empty()) details.push_back(OneLine(progress.item));
+  for (const std::string& detail : details) {
+    if (Columns(line) + 2 + Columns(detail) > columns) break;
+    line += "  " + detail;
+  }
+  return std::string(Clip(line, columns));
+}
+
+}  // namespace anelmctl

@@ -1,0 +1,36 @@
+#include "tools/anelmctl/reply_output.h"
+
+#include <fmt/core.h>
+
+#include "tools/anelmctl/json_output.h"
+#include "tools/anelmctl/render.h"
+
+namespace anelmctl {
+
+void PrintDelta(Console& console, const anelm::Delta& delta) {
+  Console::CheckReader();
+  if (console.json()) {
+    console.Settle();
+    return;
+  }
+  console.Think(delta.reasoning);
+  console.Print(delta.text);
+}
+
+void PrintEnding(Console& console, const anelm::GenerateResult& result,
+                 const anelm::GenerateOptions& options, bool stats) {
+  if (console.json()) console.PrintLine(ToJson(result).Dump());
+  console.Settle();
+  if (result.finish_reason == anelm::FinishReason::kLength) {
+    const int32_t tokens = result.usage.generated_tokens;
+    const char* cause = !options.max_tokens ? "by the default --max-tokens or a full context"
+                        : tokens < *options.max_tokens ? "because the model's context is full"
+                                                       : "by --max-tokens";
+    console.Note(
+        fmt::format("[cut off after {} token{} {}]", tokens, tokens == 1 ? "" : "s", cause));
+  }
+  if (result.finish_reason == anelm::FinishReason::kInterrupted) console.Note("[interrupted]");
+  if (stats) console.Note(FormatStats(result));
+}
+
+}  // namespace anelmctl

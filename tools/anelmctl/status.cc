@@ -1,0 +1,38 @@
+#include <fmt/core.h>
+
+#include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/json_output.h"
+#include "tools/anelmctl/render.h"
+
+namespace anelmctl {
+
+int Status(const Arguments& /*arguments*/, const anelm::Client& client, Console& console) {
+  // A health check must end even when the daemon accepts and then hangs.
+  const anelm::DaemonStatus status = client.GetStatus({.timeout = std::chrono::seconds(5)});
+  if (console.json()) {
+    console.PrintLine(ToJson(status).Dump());
+    return 0;
+  }
+  std::string backends;
+  for (const std::string& name : status.backends) backends += (backends.empty() ? "" : ", ") + name;
+  Rows rows = {
+      {"daemon", fmt::format("anelmd {}, pid {}, up {}", status.version, status.pid,
+                             FormatSpan(status.uptime))},
+      {"socket", status.socket},
+      {"backends", backends},
+      {"cpu", fmt::format("{} kernels, {} thread{}", status.cpu_kernels, status.threads,
+                          status.threads == 1 ? "" : "s")},
+      {"kv cache",
+       FormatBytes(status.kv_used_bytes) + " of " + FormatBytes(status.kv_budget_bytes)},
+      {"requests", std::to_string(status.active_requests)},
+      {"sessions", std::to_string(status.sessions)},
+      {"you", fmt::format("user {}, app {}", status.caller_uid, status.caller_app)},
+  };
+  for (const anelm::ModelInfo& model : status.loaded_models) {
+    rows.push_back({"loaded", fmt::format("{} ({})", model.name, FormatResidency(model))});
+  }
+  console.Print(Table(rows));
+  return 0;
+}
+
+}  // namespace anelmctl
