@@ -17,7 +17,7 @@ constexpr std::string_view kTrainedKey = "original_max_position_embeddings";
 
 struct RopeSettings {
   Json parameters;
-  double theta = 0;
+  double theta = 10000;
   int head_dim = 0;
   int max_positions = 0;
   int trained_positions = 0;  // before the context was stretched
@@ -163,8 +163,11 @@ absl::StatusOr<PositionEncoding> ReadPositionEncoding(const Json& config, int he
 
   RopeSettings settings{
       .parameters = parameters, .head_dim = head_dim, .max_positions = max_positions};
-  const Json& theta_home = parameters["rope_theta"].has_value() ? parameters : config;
-  ASSIGN_OR_RETURN(settings.theta, PositiveField(theta_home, "rope_theta", 10000));
+  // A null is refused: with a wrong base the model runs, and writes nonsense.
+  const Json& theta_home = parameters["rope_theta"].present() ? parameters : config;
+  if (theta_home["rope_theta"].present()) {
+    ASSIGN_OR_RETURN(settings.theta, PositiveField(theta_home, "rope_theta", {}));
+  }
   if (settings.theta <= 1) return BadField(theta_home, "rope_theta", "more than 1");
   // Unlike theta, this key counts first at the top level.
   ASSIGN_OR_RETURN(settings.trained_positions,

@@ -1,0 +1,1 @@
+anelm_test(model_test anelm_model)
