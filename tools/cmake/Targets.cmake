@@ -16,14 +16,20 @@ function(anelm_library name)
   endif()
 endfunction()
 
-# anelm_test(NAME dep...): one GoogleTest program from the folder's *_test.cc files.
+# anelm_test(NAME dep... [SOURCES file...] [PREFIX text])
+# One GoogleTest program, by default from the folder's *_test.cc files.
 function(anelm_test name)
-  file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+  cmake_parse_arguments(ARG "" "PREFIX" "SOURCES" ${ARGN})
+  set(sources ${ARG_SOURCES})
+  if(NOT sources)
+    file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+  endif()
   add_executable(${name} ${sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-  target_link_libraries(${name} PRIVATE anelm_test_support GTest::gmock_main ${ARGN})
+  target_link_libraries(${name} PRIVATE anelm_test_support GTest::gmock_main ${ARG_UNPARSED_ARGUMENTS})
   target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O0>)
-  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
+  gtest_discover_tests(${name} TEST_PREFIX "${ARG_PREFIX}" NO_PRETTY_VALUES
+    DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
 function(anelm_add_folders)

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daemon/base/status.h"
+#include "daemon/base/token.h"
+
+namespace anelmd {
+
+// Names an open sequence of one backend. Never reused.
+enum class SequenceId : uint64_t {};
+
+// What a backend is and what it can take. Constant for its life.
+struct BackendInfo {
+  std::string name;     // "cpu"
+  std::string weights;  // how they are held, such as "int8"
+  int64_t weight_bytes = 0;
+  int vocab_size = 0;
+  int context = 0;  // the longest sequence, which also fits the whole KV budget
+  int rows_per_step = 0;
+  int logit_rows_per_step = 0;
+  int sequences_per_step = 0;
+  // The most prompt rows that it likes in a step which other sequences are waiting on.
+  int shared_prefill_rows = 0;
+  bool fork_shares_memory = false;
+};
+
+// One sequence's share of a step.
+struct StepEntry {
+  SequenceId sequence{};
+  std::span<const TokenId> tokens;  // appended to the sequence; at least one
+  int logit_rows = 0;               // how many of the last `tokens` need logits
+};
+
+// A step's logits, in the order of its entries and their positions. Valid until the next step.
+// A row that overflowed holds a NaN or an infinity.
+struct Logits {
+  const float* data = nullptr;
+  size_t stride = 0;
+  int vocab_size = 0;
+
+  [[nodiscard]] std::span<const float> Row(int row) const {
+    return {data + row * stride, static_cast<size_t>(vocab_size)};
+  }
+};
+
+struct ForkedSequence {
+  SequenceId sequence{};
+  int length = 0;
+};
+
+// One model on one device. It knows sequences and logits, and nothing of text or sessions.
+// Not thread-safe: its device's engine thread makes every call but info(). Naming a sequence that
+// is not open is a broken invariant.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual const BackendInfo& info() const = 0;
+
+  // A new, empty sequence, which costs no KV memory until its first step.
+  virtual SequenceId Open() = 0;
+
+  // A new sequence that holds the first `length` positions of `source`, or fewer if the backend
+  // cannot cut there. Neither sees the other's later steps.
+  virtual absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) = 0;
+
+  // Keeps at most `length` positions, and returns how many it kept.
+  virtual int Truncate(SequenceId sequence, int length) = 0;
+
+  virtual void Close(SequenceId sequence) = 0;
+
+  // Appends tokens to distinct sequences, wholly or not at all. Fails with OUT_OF_MEMORY if the
+  // KV budget is spent, and with INVALID_REQUEST past a limit of info() or for an unknown token.
+  virtual absl::StatusOr<Logits> Step(std::span<const StepEntry> entries) = 0;
+
+  // The KV of positions [begin, end), for Import() on a backend with the same model.
+  virtual absl::StatusOr<std::vector<std::byte>> Export(SequenceId sequence, int begin,
+                                                        int end) = 0;
+
+  // Appends exported positions, wholly or not at all. They must begin at the sequence's length.
+  virtual absl::Status Import(SequenceId sequence, std::span<const std::byte> exported) = 0;
+};
+
+}  // namespace anelmd

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "daemon/backend/cpu/kernels/kernels.h"
+#include "daemon/base/units.h"
+
+namespace anelmd::cpu {
+
+// Rows of floats, each zero-padded to whole blocks so that kernels need no tails.
+class FloatRows {
+ public:
+  FloatRows() = default;
+  // The odd vector in the stride keeps rows of a power-of-two width out of one cache set.
+  FloatRows(int rows, int columns)
+      : rows_(rows),
+        columns_(columns),
+        stride_(RoundUp(columns, kBlock) + kLanes),
+        values_(rows * stride_) {}
+
+  [[nodiscard]] float* Row(int row) { return values_.data() + row * stride_; }
+  [[nodiscard]] const float* Row(int row) const { return values_.data() + row * stride_; }
+  [[nodiscard]] int rows() const { return rows_; }
+  [[nodiscard]] int columns() const { return columns_; }
+  [[nodiscard]] int padded_columns() const { return RoundUp(columns_, kBlock); }
+  [[nodiscard]] size_t stride() const { return stride_; }
+
+ private:
+  int rows_ = 0;
+  int columns_ = 0;
+  size_t stride_ = 0;
+  std::vector<float> values_;
+};
+
+// The input of a matrix product, in the form that its weights want.
+class Activations {
+ public:
+  Activations(const Kernels& kernels, bool quantized, int rows, int columns)
+      : kernels_(kernels),
+        quantized_(quantized),
+        blocks_per_row_(CeilDiv(columns, kBlock)),
+        floats_(quantized ? 0 : rows, columns),
+        blocks_(quantized ? static_cast<size_t>(rows) * blocks_per_row_ : 0) {}
+
+  // Sets whole blocks of a row. Threads may set different blocks at once.
+  void Set(int row, int first_block, const float* values, int blocks) {
+    if (quantized_) {
+      kernels_.quantize(values, blocks, &blocks_[row * blocks_per_row_ + first_block]);
+    } else {
+      std::copy_n(values, blocks * kBlock, floats_.Row(row) + first_block * kBlock);
+    }
+  }
+  void SetRow(int row, const float* values) { Set(row, 0, values, blocks_per_row_); }
+
+  [[nodiscard]] const FloatRows& floats() const { return floats_; }
+  [[nodiscard]] const ActivationBlock* blocks() const { return blocks_.data(); }
+
+ private:
+  const Kernels& kernels_;
+  bool quantized_;
+  int blocks_per_row_;
+  FloatRows floats_;
+  std::vector<ActivationBlock> blocks_;
+};
+
+}  // namespace anelmd::cpu

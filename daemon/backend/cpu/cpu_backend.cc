@@ -1,0 +1,44 @@
+#include "daemon/backend/cpu/cpu_backend.h"
+
+#include "daemon/backend/cpu/decoder.h"
+#include "daemon/backend/paged_backend.h"
+
+namespace anelmd::cpu {
+namespace {
+
+BackendInfo Describe(const PackedModel& model) {
+  return {.name = "cpu",
+          .weights = std::string(WeightFormatName(model.format)),
+          .weight_bytes = static_cast<int64_t>(model.memory.size()),
+          .vocab_size = model.spec.vocab_size,
+          .context = model.spec.context_length,
+          .rows_per_step = Decoder::kMaxRows,
+          .logit_rows_per_step = Decoder::kMaxLogitRows,
+          .sequences_per_step = Decoder::kMaxLogitRows,
+          .shared_prefill_rows = 24};
+}
+
+class CpuBackend final : public PagedBackend {
+ public:
+  CpuBackend(const Kernels& kernels, ThreadPool& pool,
+             const std::shared_ptr<const PackedModel>& model, KvLedger& ledger)
+      : PagedBackend(Describe(*model), KvLayout(model->spec), ledger),
+        decoder_(kernels, pool, model) {}
+
+ private:
+  absl::StatusOr<Logits> Compute(std::span<const PagedEntry> entries) override {
+    return decoder_.Forward(entries);
+  }
+
+  Decoder decoder_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCpuBackend(const Kernels& kernels, ThreadPool& pool,
+                                        const std::shared_ptr<const PackedModel>& model,
+                                        KvLedger& ledger) {
+  return std::make_unique<CpuBackend>(kernels, pool, model, ledger);
+}
+
+}  // namespace anelmd::cpu

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/backend/cpu/activations.h"
+#include "daemon/backend/cpu/attention.h"
+#include "daemon/backend/cpu/packed_model.h"
+#include "daemon/backend/cpu/thread_pool.h"
+#include "daemon/backend/paged_backend.h"
+
+namespace anelmd::cpu {
+
+// The forward pass over paged KV, with its scratch memory. A position's logits and KV have the
+// same bits whatever else is in the step, and however many threads there are. Not thread-safe.
+class Decoder {
+ public:
+  static constexpr int kMaxRows = 128;
+  static constexpr int kMaxLogitRows = 32;
+
+  // The kernels and the pool must outlive it.
+  Decoder(const Kernels& kernels, ThreadPool& pool, std::shared_ptr<const PackedModel> model);
+
+  // The logits are valid until the next call.
+  Logits Forward(std::span<const PagedEntry> entries);
+
+ private:
+  struct RowPlace {
+    uint16_t* page;
+    int slot;
+  };
+  struct Scratch {
+    FloatRows row;      // one hidden row
+    FloatRows head;     // one attention head
+    FloatRows gate_up;  // 32 gates and 32 ups for every row
+    std::vector<uint16_t> key, value;
+  };
+
+  void Embed(std::span<const PagedEntry> entries);
+  void RunLayer(int index, std::span<const PagedEntry> entries);
+  void PlaceHeads(int layer, int row, Scratch& scratch);
+  void FeedForward(const PackedLinear& gate_up);
+  Logits ComputeLogits(std::span<const PagedEntry> entries);
+
+  // Adds the last block's output to a hidden row, and sets an input row to its norm. False if
+  // the hidden row is not finite.
+  bool AddAndNormalize(int row, std::span<const float> gain, int input_row, Scratch& scratch);
+  bool Normalize(const float* x, std::span<const float> gain, float* out) const;
+  void Rotate(int row, float* head) const;
+
+  void Project(const PackedLinear& linear, const Activations& input, int rows, FloatRows& output);
+  void ProjectPanels(const PackedLinear& linear, const Activations& input, int rows,
+                     int first_panel, int panels, float* output, size_t stride) const;
+  template <typename Work>
+  void ForEachRow(const Work& work);
+  template <typename Work>
+  void ForEachRange(int count, int rows, const Work& work);
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  std::shared_ptr<const PackedModel> model_;
+  const ModelSpec& spec_;
+  KvLayout layout_;
+  AttentionStage attention_;
+
+  int rows_ = 0;
+  std::vector<RowPlace> places_;
+  FloatRows rotations_;  // each row's cosines, then its sines
+  FloatRows hidden_, delta_, qkv_, attended_, logits_;
+  Activations hidden_input_, attended_input_, ffn_input_;
+  std::vector<Scratch> scratch_;  // by thread
+};
+
+}  // namespace anelmd::cpu

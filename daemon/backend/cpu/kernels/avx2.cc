@@ -1,0 +1,123 @@
+#include "daemon/backend/cpu/kernels/simd_kernels.h"
+#include "daemon/backend/cpu/kernels/x86_lanes.h"
+
+namespace anelmd::cpu {
+namespace {
+
+// 16 lanes are two of the 16 registers.
+struct Avx2 {
+  static constexpr int kInt8Rows = 4;
+  static constexpr int kInt8Vectors = 4;
+  static constexpr int kFloatRows = 6;
+  static constexpr int kFloatVectors = 6;
+
+  struct Floats {
+    __m256 low, high;
+  };
+  struct Ints {
+    __m256i low, high;
+  };
+  struct Weights {
+    Ints values, magnitudes;
+  };
+
+  static ANELM_INLINE Floats Splat(float x) { return {_mm256_set1_ps(x), _mm256_set1_ps(x)}; }
+  static ANELM_INLINE Floats Load(const float* p) {
+    return {_mm256_loadu_ps(p), _mm256_loadu_ps(p + 8)};
+  }
+  static ANELM_INLINE void Store(float* p, Floats x) {
+    _mm256_storeu_ps(p, x.low);
+    _mm256_storeu_ps(p + 8, x.high);
+  }
+  static ANELM_INLINE __m128i LoadEight(const uint16_t* p) {
+    return _mm_loadu_si128(reinterpret_cast<const __m128i*>(p));
+  }
+  static ANELM_INLINE Floats LoadHalf(const uint16_t* p) {
+    return {_mm256_cvtph_ps(LoadEight(p)), _mm256_cvtph_ps(LoadEight(p + 8))};
+  }
+  static ANELM_INLINE __m256 WidenBf16(__m128i x) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(x), 16));
+  }
+  static ANELM_INLINE Floats LoadBf16(const uint16_t* p) {
+    return {WidenBf16(LoadEight(p)), WidenBf16(LoadEight(p + 8))};
+  }
+  static ANELM_INLINE void StoreHalf(uint16_t* p, Floats x) {
+    auto* out = reinterpret_cast<__m128i*>(p);
+    _mm_storeu_si128(out, _mm256_cvtps_ph(x.low, _MM_FROUND_TO_NEAREST_INT));
+    _mm_storeu_si128(out + 1, _mm256_cvtps_ph(x.high, _MM_FROUND_TO_NEAREST_INT));
+  }
+  static ANELM_INLINE void StoreInt8(int8_t* p, Ints x) {
+    // Packing works within each half of a register, so the middle quarters change places.
+    const __m256i words = _mm256_permute4x64_epi64(_mm256_packs_epi32(x.low, x.high), 0xD8);
+    _mm_storeu_si128(
+        reinterpret_cast<__m128i*>(p),
+        _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+  }
+
+  static ANELM_INLINE Floats Add(Floats a, Floats b) {
+    return {_mm256_add_ps(a.low, b.low), _mm256_add_ps(a.high, b.high)};
+  }
+  static ANELM_INLINE Floats Mul(Floats a, Floats b) {
+    return {_mm256_mul_ps(a.low, b.low), _mm256_mul_ps(a.high, b.high)};
+  }
+  static ANELM_INLINE Floats Div(Floats a, Floats b) {
+    return {_mm256_div_ps(a.low, b.low), _mm256_div_ps(a.high, b.high)};
+  }
+  static ANELM_INLINE Floats Max(Floats a, Floats b) {
+    return {_mm256_max_ps(a.low, b.low), _mm256_max_ps(a.high, b.high)};
+  }
+  static ANELM_INLINE Floats Min(Floats a, Floats b) {
+    return {_mm256_min_ps(a.low, b.low), _mm256_min_ps(a.high, b.high)};
+  }
+  static ANELM_INLINE Floats Fma(Floats a, Floats b, Floats c) {
+    return {_mm256_fmadd_ps(a.low, b.low, c.low), _mm256_fmadd_ps(a.high, b.high, c.high)};
+  }
+  static ANELM_INLINE Floats Abs(Floats x) {
+    const __m256 sign = _mm256_set1_ps(-0.0F);
+    return {_mm256_andnot_ps(sign, x.low), _mm256_andnot_ps(sign, x.high)};
+  }
+  static ANELM_INLINE __m256 AddToExponent(__m256 x, __m256i n) {
+    return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(x), _mm256_slli_epi32(n, 23)));
+  }
+  static ANELM_INLINE Floats TimesPowerOfTwo(Floats x, Ints n) {
+    return {AddToExponent(x.low, n.low), AddToExponent(x.high, n.high)};
+  }
+  static ANELM_INLINE Ints ToInts(Floats x) {
+    return {_mm256_cvtps_epi32(x.low), _mm256_cvtps_epi32(x.high)};
+  }
+  static ANELM_INLINE Floats ToFloats(Ints x) {
+    return {_mm256_cvtepi32_ps(x.low), _mm256_cvtepi32_ps(x.high)};
+  }
+  static ANELM_INLINE float SumLanes(Floats x) {
+    return simd::SumOfEight(_mm256_add_ps(x.low, x.high));
+  }
+  static ANELM_INLINE float LargestLane(Floats x) {
+    return simd::LargestOfEight(_mm256_max_ps(x.low, x.high));
+  }
+
+  static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
+    const auto* in = reinterpret_cast<const __m256i*>(p);
+    const Ints values = {_mm256_loadu_si256(in), _mm256_loadu_si256(in + 1)};
+    return {values, {_mm256_abs_epi8(values.low), _mm256_abs_epi8(values.high)}};
+  }
+  static ANELM_INLINE Ints StartDot(const ActivationBlock& /*input*/) {
+    return {_mm256_setzero_si256(), _mm256_setzero_si256()};
+  }
+  // The multiplier wants one side unsigned, so the weight's sign moves to the input. Two
+  // products of at most 127 * 127 never saturate its 16 bits.
+  static ANELM_INLINE __m256i DotHalf(__m256i sums, __m256i values, __m256i magnitudes, __m256i x) {
+    const __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(x, values));
+    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  }
+  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const int8_t* quants) {
+    const __m256i x = _mm256_set1_epi32(simd::FourQuants(quants));
+    return {DotHalf(sums.low, weights.values.low, weights.magnitudes.low, x),
+            DotHalf(sums.high, weights.values.high, weights.magnitudes.high, x)};
+  }
+};
+
+}  // namespace
+
+const Kernels kAvx2Kernels = simd::MakeKernels<Avx2>("avx2");
+
+}  // namespace anelmd::cpu

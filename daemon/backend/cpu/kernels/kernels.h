@@ -1,0 +1,112 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// The CPU backend's arithmetic, once for each instruction set.
+//
+// Vector lanes run over outputs, never along a dot product, so each output is summed in one fixed
+// order. Every set therefore gives the same bits as the scalar one, whatever rows, panels or
+// threads a call is split over. Kernels allocate nothing and need no alignment.
+namespace anelmd::cpu {
+
+// Outputs to a panel of weights, and floats to a vector.
+inline constexpr int kLanes = 16;
+// Inputs that share a scale.
+inline constexpr int kBlock = 32;
+// Keys to a page of the KV cache, and to one call of `attend`.
+inline constexpr int kPageKeys = 32;
+inline constexpr int kAttentionKeys = 256;
+
+// 32 inputs of one row: value = scale * quant.
+struct ActivationBlock {
+  int8_t quants[kBlock];  // -127 to 127
+  float scale;
+  int32_t offset;  // -128 * sum(quants), for instructions that take weights as unsigned
+};
+
+// 32 inputs of one panel, in groups of four as dot-product instructions take them.
+struct Int8WeightBlock {
+  int8_t quants[kBlock / 4][kLanes][4];  // -127 to 127
+  uint16_t scales[kLanes];               // fp16
+};
+
+// output[row][panel * 16 + lane] = input[row] . that lane's weights. Strides count elements.
+template <typename Input, typename Weight>
+struct Product {
+  const Input* input;
+  size_t input_stride;
+  int rows;
+  int depth;              // Inputs to a row
+  const Weight* weights;  // panel after panel
+  int panels;
+  float* output;
+  size_t output_stride;
+};
+
+// A panel is `depth` blocks. Sums are exact within a block; then, in block order,
+// total = fma(sum, weight scale * input scale, total).
+using Int8Product = Product<ActivationBlock, Int8WeightBlock>;
+
+// A panel is [depth][16] 16-bit floats. In order, total = fma(input, weight, total).
+using FloatProduct = Product<float, uint16_t>;
+
+// Keys [first, last) of a call of `attend`. It may be empty.
+struct KeyRange {
+  int first;
+  int last;
+};
+
+// What merges one call's output with the next: the largest score, and the sum of the weights
+// exp(score - max).
+struct SoftmaxPart {
+  float max;
+  float sum;
+};
+
+// Attention of some queries over up to kAttentionKeys keys of one head, laid out as in KvLayout.
+struct Attention {
+  const float* queries;  // [rows][head_dim], already scaled
+  const KeyRange* ranges;
+  int rows;
+  int head_dim;
+  // By page. Those that any range touches, or that lie between two ranges, must be finite.
+  const uint16_t* keys[kAttentionKeys / kPageKeys];
+  const uint16_t* values[kAttentionKeys / kPageKeys];
+  // [rows][head_dim rounded up to 16]: the weighted values, not yet divided by the sum. A row
+  // with an empty range gets zeros.
+  float* output;
+  SoftmaxPart* parts;
+};
+
+struct Kernels {
+  const char* name;
+
+  // scale = max|x| / 127, and quants round to nearest, ties to even.
+  void (*quantize)(const float* x, int blocks, ActivationBlock* out);
+
+  void (*multiply_int8)(const Int8Product& product);
+  void (*multiply_f16)(const FloatProduct& product);
+  void (*multiply_bf16)(const FloatProduct& product);
+  void (*attend)(const Attention& attention);
+
+  // In the rest, `count` is a multiple of 16.
+
+  // Sums lane by lane, then the lanes pairwise.
+  float (*sum_of_squares)(const float* x, int count);
+  // out = silu(gate) * up
+  void (*swiglu)(const float* gate, const float* up, int count, float* out);
+  // To fp16, always finite: too large a value saturates, and NaN becomes the lowest.
+  void (*to_half)(const float* x, int count, uint16_t* out);
+};
+
+// The plain twin that the others are tested against. It runs anywhere, slowly.
+extern const Kernels kScalarKernels;
+
+// Each is built only for its architecture, and runs only where dispatch.h offers it.
+extern const Kernels kAvx2Kernels;
+extern const Kernels kAvx512Kernels;
+extern const Kernels kAvx512VnniKernels;
+extern const Kernels kNeonDotKernels;
+
+}  // namespace anelmd::cpu

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "daemon/backend/cpu/kernels/constants.h"
+#include "daemon/backend/cpu/kernels/kernels.h"
+#include "daemon/base/half.h"
+
+namespace anelmd::cpu {
+namespace {
+
+using Lanes = std::array<float, kLanes>;
+
+float SumPairwise(Lanes lanes) {
+  for (int width = kLanes / 2; width > 0; width /= 2) {
+    for (int i = 0; i < width; ++i) lanes[i] += lanes[i + width];
+  }
+  return lanes[0];
+}
+
+// NaN gives `low`.
+float Clamp(float x, float low, float high) { return x > low ? std::min(x, high) : low; }
+
+float Exp(float x) {
+  x = Clamp(x, kExpLowest, kExpHighest);
+  const float n = std::nearbyint(x * kLog2E);
+  const float r = std::fma(n, -kLn2Low, std::fma(n, -kLn2High, x));
+  float p = 0.0F;
+  for (const float term : kExpTerms) p = std::fma(p, r, term);
+  return std::ldexp(p, static_cast<int>(n));
+}
+
+void Quantize(const float* x, int blocks, ActivationBlock* out) {
+  for (int block = 0; block < blocks; ++block, x += kBlock, ++out) {
+    float max = 0.0F;
+    for (int i = 0; i < kBlock; ++i) max = std::max(max, std::abs(x[i]));
+    const float inverse = max > kSmallestBlockMax ? 127.0F / max : 0.0F;
+    out->scale = max / 127.0F;
+    out->offset = 0;
+    for (int i = 0; i < kBlock; ++i) {
+      out->quants[i] = static_cast<int8_t>(std::lrint(x[i] * inverse));
+      out->offset -= 128 * out->quants[i];
+    }
+  }
+}
+
+void MultiplyInt8(const Int8Product& product) {
+  for (int row = 0; row < product.rows; ++row) {
+    const ActivationBlock* input = product.input + row * product.input_stride;
+    for (int column = 0; column < product.panels * kLanes; ++column) {
+      const Int8WeightBlock* panel =
+          product.weights + static_cast<size_t>(column / kLanes) * product.depth;
+      const int lane = column % kLanes;
+      float total = 0.0F;
+      for (int block = 0; block < product.depth; ++block) {
+        int32_t sum = 0;
+        for (int i = 0; i < kBlock; ++i) {
+          sum += input[block].quants[i] * panel[block].quants[i / 4][lane][i % 4];
+        }
+        const float scale = HalfToFloat(panel[block].scales[lane]) * input[block].scale;
+        total = std::fma(static_cast<float>(sum), scale, total);
+      }
+      product.output[row * product.output_stride + column] = total;
+    }
+  }
+}
+
+template <float (*Widen)(uint16_t)>
+void MultiplyFloat(const FloatProduct& product) {
+  for (int row = 0; row < product.rows; ++row) {
+    const float* input = product.input + row * product.input_stride;
+    for (int column = 0; column < product.panels * kLanes; ++column) {
+      const uint16_t* panel =
+          product.weights + static_cast<size_t>(column / kLanes) * product.depth * kLanes;
+      float total = 0.0F;
+      for (int i = 0; i < product.depth; ++i) {
+        total = std::fma(input[i], Widen(panel[i * kLanes + column % kLanes]), total);
+      }
+      product.output[row * product.output_stride + column] = total;
+    }
+  }
+}
+
+void AttendRow(const Attention& attention, int row) {
+  const int head_dim = attention.head_dim;
+  const int padded = (head_dim + kLanes - 1) / kLanes * kLanes;
+  const auto [first, last] = attention.ranges[row];
+  std::array<float, kAttentionKeys> scores{};
+  float max = kLowestScore;
+  for (int key = first; key < last; ++key) {
+    const int slot = key % kPageKeys;
+    const uint16_t* panel = attention.keys[key / kPageKeys] + slot / kLanes * head_dim * kLanes;
+    for (int i = 0; i < head_dim; ++i) {
+      scores[key] = std::fma(attention.queries[row * head_dim + i],
+                             HalfToFloat(panel[i * kLanes + slot % kLanes]), scores[key]);
+    }
+    max = std::max(max, scores[key]);
+  }
+  Lanes sums{};
+  float* output = attention.output + row * padded;
+  std::fill_n(output, padded, 0.0F);
+  for (int key = first; key < last; ++key) {
+    const float weight = Exp(scores[key] - max);
+    sums[key % kLanes] += weight;
+    const uint16_t* values = attention.values[key / kPageKeys] + key % kPageKeys * kLanes;
+    for (int i = 0; i < padded; ++i) {
+      const float value = HalfToFloat(values[i / kLanes * kPageKeys * kLanes + i % kLanes]);
+      output[i] = std::fma(weight, value, output[i]);
+    }
+  }
+  attention.parts[row] = {max, SumPairwise(sums)};
+}
+
+void Attend(const Attention& attention) {
+  for (int row = 0; row < attention.rows; ++row) AttendRow(attention, row);
+}
+
+float SumOfSquares(const float* x, int count) {
+  Lanes sums{};
+  for (int i = 0; i < count; ++i) sums[i % kLanes] = std::fma(x[i], x[i], sums[i % kLanes]);
+  return SumPairwise(sums);
+}
+
+void Swiglu(const float* gate, const float* up, int count, float* out) {
+  for (int i = 0; i < count; ++i) out[i] = gate[i] / (1.0F + Exp(-gate[i])) * up[i];
+}
+
+void ToHalf(const float* x, int count, uint16_t* out) {
+  for (int i = 0; i < count; ++i) out[i] = FloatToHalf(Clamp(x[i], -kLargestHalf, kLargestHalf));
+}
+
+}  // namespace
+
+const Kernels kScalarKernels = {
+    .name = "scalar",
+    .quantize = Quantize,
+    .multiply_int8 = MultiplyInt8,
+    .multiply_f16 = MultiplyFloat<HalfToFloat>,
+    .multiply_bf16 = MultiplyFloat<Bf16ToFloat>,
+    .attend = Attend,
+    .sum_of_squares = SumOfSquares,
+    .swiglu = Swiglu,
+    .to_half = ToHalf,
+};
+
+}  // namespace anelmd::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "daemon/backend/kv_ledger.h"
+#include "daemon/base/status.h"
+#include "daemon/platform/memory.h"
+
+namespace anelmd {
+
+// Zeroed memory that is charged to the ledger for as long as it lives.
+class KvPage {
+ public:
+  // OUT_OF_MEMORY if the budget or the system has no room. The ledger must outlive the page.
+  static absl::StatusOr<std::shared_ptr<KvPage>> Allocate(KvLedger& ledger, int64_t bytes);
+
+  KvPage(const KvPage&) = delete;
+  KvPage& operator=(const KvPage&) = delete;
+  ~KvPage() { ledger_.Refund(bytes_); }
+
+  [[nodiscard]] uint16_t* data() const { return reinterpret_cast<uint16_t*>(memory_.data()); }
+
+  // Differs from that of every other page, living or dead, so a copy elsewhere can name its source.
+  [[nodiscard]] uint64_t serial() const { return serial_; }
+
+ private:
+  KvPage(KvLedger& ledger, int64_t bytes, PageBuffer memory);
+
+  KvLedger& ledger_;
+  int64_t bytes_;
+  PageBuffer memory_;
+  uint64_t serial_;
+};
+
+}  // namespace anelmd

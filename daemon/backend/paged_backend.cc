@@ -1,0 +1,184 @@
+#include "daemon/backend/paged_backend.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace anelmd {
+namespace {
+
+// An export is this header, then fp16 [position][layer][head][key, value][head_dim].
+struct ExportHeader {
+  int32_t layers, heads, head_dim, begin, count;
+};
+
+size_t ElementsPerPosition(const KvLayout& layout) {
+  return size_t{2} * layout.layers() * layout.heads() * layout.head_dim();
+}
+
+// Calls visit(page, layer, head, slot, key, value) in the order of an export's body.
+template <typename Visit>
+void ForEachHead(const KvLayout& layout, const PagedSequence& sequence, int begin, int end,
+                 uint16_t* body, Visit visit) {
+  for (int position = begin; position < end; ++position) {
+    uint16_t* page = sequence.pages[position / kPageTokens]->data();
+    for (int layer = 0; layer < layout.layers(); ++layer) {
+      for (int head = 0; head < layout.heads(); ++head, body += 2 * layout.head_dim()) {
+        visit(page, layer, head, position % kPageTokens, body, body + layout.head_dim());
+      }
+    }
+  }
+}
+
+void DropSparePages(PagedSequence& sequence) {
+  sequence.pages.resize(
+      std::min<size_t>(sequence.pages.size(), CeilDiv(sequence.length, kPageTokens)));
+}
+
+}  // namespace
+
+PagedBackend::PagedBackend(BackendInfo info, const KvLayout& layout, KvLedger& ledger)
+    : info_(std::move(info)), layout_(layout), ledger_(ledger) {
+  info_.context = layout_.TokensWithin(ledger_.budget(), info_.context);
+  info_.fork_shares_memory = true;
+}
+
+PagedSequence& PagedBackend::Find(SequenceId sequence) {
+  const auto found = sequences_.find(sequence);
+  ANELM_CHECK(found != sequences_.end());
+  return found->second;
+}
+
+SequenceId PagedBackend::Open() {
+  const SequenceId id{++last_id_};
+  sequences_[id];
+  return id;
+}
+
+absl::StatusOr<ForkedSequence> PagedBackend::Fork(SequenceId source, int length) {
+  const SequenceId id = Open();
+  Find(id) = Find(source);
+  return ForkedSequence{id, Truncate(id, length)};
+}
+
+int PagedBackend::Truncate(SequenceId sequence, int length) {
+  PagedSequence& paged = Find(sequence);
+  paged.length = std::clamp(length, 0, paged.length);
+  DropSparePages(paged);
+  return paged.length;
+}
+
+void PagedBackend::Close(SequenceId sequence) { ANELM_CHECK(sequences_.erase(sequence) == 1); }
+
+absl::Status PagedBackend::CheckStep(std::span<const StepEntry> entries) {
+  int64_t rows = 0;
+  int64_t logit_rows = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const StepEntry& entry = entries[i];
+    const int64_t count = std::ssize(entry.tokens);
+    rows += count;
+    logit_rows += entry.logit_rows;
+    const bool repeated =
+        std::ranges::count(entries.first(i), entry.sequence, &StepEntry::sequence) > 0;
+    if (count == 0 || entry.logit_rows < 0 || entry.logit_rows > count || repeated) {
+      return Error(Reason::kInvalidRequest, "entry {} of a step is malformed", i);
+    }
+    if (const int64_t length = Find(entry.sequence).length + count; length > info_.context) {
+      return Error(Reason::kInvalidRequest, "a step would make a sequence of {} tokens, over {}",
+                   length, info_.context);
+    }
+    for (const TokenId token : entry.tokens) {
+      if (token < 0 || token >= info_.vocab_size) {
+        return Error(Reason::kInvalidRequest, "token id {} is outside the model's {} rows", token,
+                     info_.vocab_size);
+      }
+    }
+  }
+  if (entries.empty() || std::ssize(entries) > info_.sequences_per_step ||
+      rows > info_.rows_per_step || logit_rows > info_.logit_rows_per_step) {
+    return Error(Reason::kInvalidRequest,
+                 "a step has {} sequences, {} rows and {} logit rows; the limits are {}, {} and {}",
+                 entries.size(), rows, logit_rows, info_.sequences_per_step, info_.rows_per_step,
+                 info_.logit_rows_per_step);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PagedBackend::MakeRoom(PagedSequence& sequence, int tokens) {
+  if (sequence.length % kPageTokens != 0 && sequence.pages.back().use_count() > 1) {
+    ASSIGN_OR_RETURN(auto copy, KvPage::Allocate(ledger_, layout_.page_bytes()));
+    std::memcpy(copy->data(), sequence.pages.back()->data(), layout_.page_bytes());
+    sequence.pages.back() = std::move(copy);
+  }
+  while (std::ssize(sequence.pages) * kPageTokens < sequence.length + tokens) {
+    ASSIGN_OR_RETURN(auto page, KvPage::Allocate(ledger_, layout_.page_bytes()));
+    sequence.pages.push_back(std::move(page));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Logits> PagedBackend::Step(std::span<const StepEntry> entries) {
+  RETURN_IF_ERROR(CheckStep(entries));
+  const auto attempt = [&]() -> absl::StatusOr<Logits> {
+    std::vector<PagedEntry> paged;
+    for (const StepEntry& entry : entries) {
+      PagedSequence& sequence = Find(entry.sequence);
+      RETURN_IF_ERROR(MakeRoom(sequence, static_cast<int>(entry.tokens.size())));
+      paged.push_back({&sequence, entry.tokens, entry.logit_rows});
+    }
+    return Compute(paged);
+  };
+  absl::StatusOr<Logits> logits = attempt();
+  for (const StepEntry& entry : entries) {
+    PagedSequence& sequence = Find(entry.sequence);
+    if (logits.ok()) sequence.length += static_cast<int>(entry.tokens.size());
+    DropSparePages(sequence);
+  }
+  return logits;
+}
+
+absl::StatusOr<std::vector<std::byte>> PagedBackend::Export(SequenceId sequence, int begin,
+                                                            int end) {
+  const PagedSequence& paged = Find(sequence);
+  if (begin < 0 || begin > end || end > paged.length) {
+    return Error(Reason::kInvalidRequest, "cannot export positions {} to {} of {}", begin, end,
+                 paged.length);
+  }
+  const ExportHeader header{layout_.layers(), layout_.heads(), layout_.head_dim(), begin,
+                            end - begin};
+  std::vector<uint16_t> body(ElementsPerPosition(layout_) * header.count);
+  ForEachHead(layout_, paged, begin, end, body.data(),
+              [this](auto... arguments) { layout_.Read(arguments...); });
+  std::vector<std::byte> exported(sizeof header + body.size() * sizeof(uint16_t));
+  std::memcpy(exported.data(), &header, sizeof header);
+  std::ranges::copy(std::as_bytes(std::span(body)), exported.begin() + sizeof header);
+  return exported;
+}
+
+absl::Status PagedBackend::Import(SequenceId sequence, std::span<const std::byte> exported) {
+  PagedSequence& paged = Find(sequence);
+  ExportHeader header{};
+  if (exported.size() >= sizeof header) std::memcpy(&header, exported.data(), sizeof header);
+  if (header.layers != layout_.layers() || header.heads != layout_.heads() ||
+      header.head_dim != layout_.head_dim() || header.begin != paged.length || header.count < 0 ||
+      header.count > info_.context - paged.length ||
+      exported.size() !=
+          sizeof header + ElementsPerPosition(layout_) * header.count * sizeof(uint16_t)) {
+    return Error(Reason::kInvalidRequest, "the exported KV does not continue this sequence");
+  }
+  std::vector<uint16_t> body(ElementsPerPosition(layout_) * header.count);
+  std::ranges::copy(exported.subspan(sizeof header),
+                    std::as_writable_bytes(std::span(body)).begin());
+  if (std::ranges::any_of(body, [](uint16_t half) { return (half & 0x7C00U) == 0x7C00U; })) {
+    return Error(Reason::kInvalidRequest, "the exported KV holds a value that is not finite");
+  }
+  const absl::Status room = MakeRoom(paged, header.count);
+  if (room.ok()) {
+    ForEachHead(layout_, paged, paged.length, paged.length + header.count, body.data(),
+                [this](auto... arguments) { layout_.Write(arguments...); });
+    paged.length += header.count;
+  }
+  DropSparePages(paged);
+  return room;
+}
+
+}  // namespace anelmd

@@ -1,0 +1,6 @@
+# The conformance suite. Each backend's test program links it and instantiates it.
+add_library(backend_conformance OBJECT conformance.cc tiny_model.cc)
+target_link_libraries(backend_conformance PUBLIC anelm_backend anelm_test_support)
+target_compile_options(backend_conformance PRIVATE $<$<CONFIG:Release>:-O0>)
+
+anelm_add_folders(kernels cpu ane)

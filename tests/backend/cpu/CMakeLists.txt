@@ -1,0 +1,1 @@
+anelm_test(cpu_test backend_conformance anelm_cpu)
