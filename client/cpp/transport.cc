@@ -116,7 +116,7 @@ class Transport::Rpc {
     if (code == Code::kResourceExhausted && detail.find("larger than max") != std::string::npos) {
       return {code, Reason::kLimitExceeded,
               fmt::format("the request has {} bytes, more than the daemon accepts ({}); send less, "
-                          "or raise its `request_bytes` limit",
+                          "or raise its setting `limits.request_bytes`",
                           request_bytes, detail)};
     }
     if (code == Code::kUnimplemented) {

@@ -54,9 +54,20 @@ void AddNumber(CLI::App* app, const std::string& flag, std::optional<Number>& va
       ->group("Sampling (the defaults are the model's own)");
 }
 
+// Without CLI11's "REQUIRED" and "Excludes:", which crowd out the descriptions.
+class PlainFormatter : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_type_name().empty() || option->get_items_expected_max() == 0
+               ? ""
+               : " " + option->get_type_name();
+  }
+};
+
 class Parser {
  public:
   Parser() {
+    app_.formatter(std::make_shared<PlainFormatter>());
     app_.require_subcommand(0, 1);
     app_.footer(R"(Examples:
   anelmctl run HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
@@ -82,6 +93,8 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
       return {.text = app_.help()};
     } catch (const CLI::CallForVersion&) {
       return {.text = VersionText()};
+    } catch (const CLI::ExtrasError& error) {
+      throw UsageError(fmt::format("{}; see `{} --help`", DescribeExtra(error), Chosen()));
     } catch (const CLI::ParseError& error) {
       throw UsageError(fmt::format("{}; see `{} --help`", error.what(), Chosen()));
     }
@@ -95,6 +108,19 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
   [[nodiscard]] std::string VersionText() const {
     if (line_.json) return Json::Object({{"version", anelm::Version()}}).Dump() + '\n';
     return fmt::format("anelmctl {}\n", anelm::Version());
+  }
+
+  [[nodiscard]] std::string DescribeExtra(const CLI::ExtrasError& error) const {
+    for (const std::string& word : app_.remaining(/*recurse=*/true)) {
+      if (word == "--") continue;
+      if (word.starts_with('-')) {
+        return fmt::format("there is no option '{}' (put -- before a text that starts with a dash)",
+                           word);
+      }
+      return fmt::format("'{}' was not expected{}", word,
+                         arguments_.text ? " (put quotes around a text with spaces)" : "");
+    }
+    return error.what();
   }
 
   // Such as "anelmctl session create".

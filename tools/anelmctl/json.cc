@@ -51,6 +51,9 @@ class Json::Builder {
 
  private:
   bool Add(Json value) {
+    if (++values_ > kMaxValues) {
+      throw BadInput(fmt::format("the JSON holds more than {} values; send less", kMaxValues));
+    }
     if (open_.empty()) {
       root_ = std::move(value);
     } else {
@@ -73,6 +76,7 @@ class Json::Builder {
     return Add(std::move(closed));
   }
 
+  size_t values_ = 0;
   Json root_;
   std::vector<Json> open_;
 };

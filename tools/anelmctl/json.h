@@ -17,6 +17,7 @@ class Json {
   struct Member;
 
   static constexpr size_t kMaxDepth = 128;
+  static constexpr size_t kMaxValues = 2'000'000;  // each takes far more memory than its text
 
   // Throws anelm::Error, with the line and column.
   static Json Parse(std::string_view text);

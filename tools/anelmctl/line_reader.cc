@@ -68,6 +68,12 @@ class LineReader::Editor {
     return true;
   }
 
+  // After Ctrl-Z, the shell has written over the line, and turned paste marks off.
+  void Redraw() {
+    std::fputs("\r\033[K\033[?2004h", stderr);
+    el_set(editline_, EL_REFRESH);
+  }
+
  private:
   void Bind(const char* keys, const char* action) {
     el_set(editline_, EL_BIND, keys, action, nullptr);
@@ -142,8 +148,9 @@ std::optional<char> LineReader::NextByte() {
     FD_SET(STDIN_FILENO, &ready);
     FD_SET(wake_[0], &ready);
     if (select(wake_[0] + 1, &ready, nullptr, nullptr, nullptr) < 0) {
-      if (errno == EINTR) continue;
-      return std::nullopt;
+      if (errno != EINTR) return std::nullopt;
+      if (editor_) editor_->Redraw();
+      continue;
     }
     interrupted_ = FD_ISSET(wake_[0], &ready);
     std::array<char, 4096> block{};

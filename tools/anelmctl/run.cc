@@ -34,6 +34,8 @@ anelm::Input ChatInput(const Arguments& arguments, Console& console) {
     prompt = ArgumentOrStdin(console, std::nullopt, "the prompt");
     prompt.erase(prompt.find_last_not_of("\r\n") + 1);
   }
+  const bool prompt_alone = !arguments.messages_file && !arguments.system && !arguments.no_think;
+  if (prompt_alone && !prompt.empty()) return prompt;
   if (!prompt.empty()) chat.messages.push_back(anelm::Message::User(std::move(prompt)));
   if (chat.messages.empty() && !arguments.session) {
     throw anelm::Error(
