@@ -1,0 +1,24 @@
+#include "daemon/backend/ane/device/device.h"
+
+#include "absl/strings/cord.h"
+
+namespace anelmd::ane {
+namespace {
+
+constexpr const char* kFaultPayload = "anelm/ane-fault";
+
+}  // namespace
+
+absl::Status DeviceError(Fault fault, std::string_view message) {
+  absl::Status status =
+      MakeError(fault == Fault::kNoSlot ? Reason::kLimitExceeded : Reason::kBackendFailed, message);
+  status.SetPayload(kFaultPayload, absl::Cord(std::string(1, static_cast<char>(fault))));
+  return status;
+}
+
+Fault FaultOf(const absl::Status& status) {
+  const auto payload = status.GetPayload(kFaultPayload);
+  return payload ? static_cast<Fault>((*payload)[0]) : Fault::kOther;
+}
+
+}  // namespace anelmd::ane
