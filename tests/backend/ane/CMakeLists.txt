@@ -1,0 +1,1 @@
+anelm_add_folders(compiler device)
