@@ -1,0 +1,2 @@
+add_subdirectory(mil)
+add_subdirectory(e5rt)
