@@ -87,7 +87,7 @@ class Executable::Impl {
       std::set<bool> transposes;
       for (int reader : value.readers) {
         const Op& op = program.ops[reader];
-        if (IsProjection(op) && op.Id("x") != id) {
+        if (IsProjection(op) && op.Id("y") == id && op.Id("x") != id) {
           transposes.insert(program.Bool(op, "transpose_y"));
         } else if (!op.is_constant()) {
           dense = true;
