@@ -119,10 +119,10 @@ enum class Fault : uint8_t {
 // BACKEND_FAILED, except as noted above.
 absl::Status DeviceError(Fault fault, std::string_view message);
 
-// kOther for success, and for a status that DeviceError() did not make.
+// kOther for success, and for a status that DeviceError() did not make, even by WithContext().
 Fault FaultOf(const absl::Status& status);
 
-// Told, on the loading thread, how long a load will wait because an earlier compile failed.
+// Told, on the loading thread, how long a load will wait because a compile or a worker failed.
 using PauseCallback = std::function<void(std::chrono::milliseconds)>;
 
 // Thread-safe. No call may be in progress when it is destroyed, which unloads every program.
