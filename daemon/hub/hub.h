@@ -10,6 +10,7 @@
 #include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/config/settings.h"
+#include "daemon/hub/patience.h"
 
 namespace anelmd {
 
@@ -32,20 +33,25 @@ struct ModelLocation {
 // "@revision".
 class Hub {
  public:
-  explicit Hub(HubSettings settings);
+  explicit Hub(HubSettings settings, Patience patience = {});
 
   // Never uses the network. MODEL_NOT_FOUND unless all of `parts` are here.
   [[nodiscard]] absl::StatusOr<ModelLocation> Find(std::string_view name, ModelParts parts) const;
 
   // Asks the Hub what the revision is now, and downloads what the cache lacks of `parts`. Blocks.
   // A model that we cannot run is refused before its weights are fetched. A download that is
-  // cut or cancelled resumes at the next call. For a folder, this is Find().
+  // cut or cancelled resumes at the next call. For a folder, or when the settings say offline,
+  // this is Find().
   absl::StatusOr<ModelLocation> Pull(std::string_view name, ModelParts parts,
                                      const ProgressCallback& progress,
                                      const Cancellation& cancellation) const;
 
   // The cached models that are whole and that we can run, by name.
   [[nodiscard]] std::vector<ModelLocation> List() const;
+
+ private:
+  HubSettings settings_;
+  Patience patience_;
 };
 
 }  // namespace anelmd

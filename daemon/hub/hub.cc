@@ -1,0 +1,159 @@
+#include "daemon/hub/hub.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "daemon/base/files.h"
+#include "daemon/hub/cache.h"
+#include "daemon/hub/download.h"
+#include "daemon/hub/model_files.h"
+#include "daemon/hub/names.h"
+#include "daemon/hub/remote.h"
+
+namespace anelmd {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<ModelLocation> FindFolder(const fs::path& path) {
+  std::error_code error;
+  const fs::path folder = fs::canonical(path, error);
+  if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) {
+    return Error(Reason::kModelNotFound,
+                 "the folder {} does not exist; check the path, or give a repo id", path.string());
+  }
+  const bool is_folder = !error && fs::is_directory(folder, error);
+  if (error) return FileError("open", path, error.value());
+  if (!is_folder && path.extension() == ".gguf") {
+    return Error(Reason::kModelUnsupported,
+                 "{} is a GGUF file, and GGUF is not supported; name a folder or a repository "
+                 "with safetensors weights",
+                 path.string());
+  }
+  if (!is_folder) {
+    return Error(Reason::kInvalidRequest,
+                 "{} is a file; name the folder that holds the model's config.json, such as {}",
+                 path.string(), path.parent_path().string());
+  }
+  return ModelLocation{.name = folder.string(), .folder = folder, .bytes = BytesInUse(folder)};
+}
+
+ModelLocation Locate(const RepoCache& cache, const RepoName& name, const std::string& commit) {
+  const fs::path folder = cache.Snapshot(commit);
+  return {
+      .name = name.ToString(), .revision = commit, .folder = folder, .bytes = BytesInUse(folder)};
+}
+
+absl::StatusOr<ModelLocation> FindCached(const HubSettings& settings, const RepoName& name,
+                                         ModelParts parts) {
+  const RepoCache cache(settings.cache, name.id);
+  std::optional<std::string> first_missing;
+  for (const std::string& commit : cache.CommitsOf(name.revision)) {
+    std::optional<std::string> missing = FindMissingFile(cache, commit, parts);
+    if (!missing.has_value()) return Locate(cache, name, commit);
+    if (!first_missing.has_value()) first_missing = std::move(missing);
+  }
+  return Error(
+      Reason::kModelNotFound, "{} is {} the cache at {}{}; {}run `anelmctl pull {}`",
+      name.ToString(), first_missing.has_value() ? "only partly in" : "not in",
+      settings.cache.string(),
+      first_missing.has_value() ? fmt::format(" ({} is missing or cut)", *first_missing) : "",
+      settings.offline ? "the daemon is offline, so start it without HF_HUB_OFFLINE and " : "",
+      name.ToString());
+}
+
+// Lets us, and transformers when it is offline, tell a file that is absent from one not yet here.
+absl::Status RecordListing(const RepoCache& cache, std::string_view commit,
+                           const Listing& listing) {
+  RETURN_IF_ERROR(cache.WriteListing(commit, listing));
+  std::vector<std::string_view> paths(kDescriptionFiles.begin(), kDescriptionFiles.end());
+  paths.push_back(kWeightsFile);
+  for (const std::string_view path : paths) {
+    if (!listing.contains(path)) RETURN_IF_ERROR(cache.MarkAbsent(commit, path));
+  }
+  return absl::OkStatus();
+}
+
+// Small files come first, each able to refuse the model before the next costs more.
+absl::Status FillSnapshot(Downloader& downloader, const Listing& listing, const fs::path& folder,
+                          ModelParts parts, const ProgressCallback& progress) {
+  RETURN_IF_ERROR(downloader.Fetch({&listing.find(kConfigFile)->second, 1}, nullptr));
+  RETURN_IF_ERROR(CheckConfig(folder));
+  std::vector<RepoFile> files = DescriptionFiles(listing);
+  if (parts == ModelParts::kEverything) {
+    if (UsesIndex(listing)) {
+      RETURN_IF_ERROR(downloader.Fetch({&listing.find(kIndexFile)->second, 1}, nullptr));
+    }
+    ASSIGN_OR_RETURN(const std::vector<RepoFile> weights, WeightFiles(listing, folder));
+    files.insert(files.end(), weights.begin(), weights.end());
+  }
+  return downloader.Fetch(files, progress);
+}
+
+absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patience& patience,
+                                       const RepoName& name, ModelParts parts,
+                                       const ProgressCallback& progress,
+                                       const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(std::string token, ReadToken(settings));
+  RemoteRepo remote(settings.endpoint, std::move(token), name, patience, cancellation);
+  ASSIGN_OR_RETURN(const std::string commit, remote.ResolveCommit());
+  ASSIGN_OR_RETURN(const Listing listing, remote.ListFiles(commit));
+  RETURN_IF_ERROR(CheckLayout(listing));
+
+  const RepoCache cache(settings.cache, name.id);
+  RETURN_IF_ERROR(RecordListing(cache, commit, listing));
+  Downloader downloader(remote, cache, commit, cancellation);
+  RETURN_IF_ERROR(FillSnapshot(downloader, listing, cache.Snapshot(commit), parts, progress));
+
+  // The ref moves last, and never from a commit that has its weights to one that lacks them.
+  if (!FindMissingFile(cache, commit, ModelParts::kEverything).has_value() ||
+      !FindCached(settings, name, ModelParts::kEverything).ok()) {
+    RETURN_IF_ERROR(cache.WriteRef(name.revision, commit));
+  }
+  return Locate(cache, name, commit);
+}
+
+}  // namespace
+
+Hub::Hub(HubSettings settings, Patience patience)
+    : settings_(std::move(settings)), patience_(std::move(patience)) {}
+
+absl::StatusOr<ModelLocation> Hub::Find(std::string_view name, ModelParts parts) const {
+  ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
+  if (const auto* repo = std::get_if<RepoName>(&parsed)) return FindCached(settings_, *repo, parts);
+  return FindFolder(std::get<fs::path>(parsed));
+}
+
+absl::StatusOr<ModelLocation> Hub::Pull(std::string_view name, ModelParts parts,
+                                        const ProgressCallback& progress,
+                                        const Cancellation& cancellation) const {
+  ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
+  const auto* repo = std::get_if<RepoName>(&parsed);
+  if (repo == nullptr || settings_.offline) return Find(name, parts);
+  auto location = PullRepo(settings_, patience_, *repo, parts, progress, cancellation);
+  if (location.ok()) return location;
+  return WithContext(location.status(), fmt::format("cannot pull {}", repo->ToString()));
+}
+
+std::vector<ModelLocation> Hub::List() const {
+  std::vector<ModelLocation> models;
+  for (const std::string& id : RepoCache::RepoIds(settings_.cache)) {
+    const RepoCache cache(settings_.cache, id);
+    std::set<std::string> listed;
+    const auto add = [&](const std::string& revision) {
+      auto model = Find(fmt::format("{}@{}", id, revision), ModelParts::kEverything);
+      if (!model.ok() || !CheckConfig(model->folder).ok()) return;
+      listed.insert(model->revision);
+      models.push_back(*std::move(model));
+    };
+    for (const std::string& revision : cache.Revisions()) add(revision);
+    for (const std::string& commit : cache.Commits()) {
+      if (!listed.contains(commit)) add(commit);
+    }
+  }
+  std::ranges::sort(models, {}, &ModelLocation::name);
+  return models;
+}
+
+}  // namespace anelmd

@@ -1,0 +1,181 @@
+#include "daemon/hub/model_files.h"
+
+#include <algorithm>
+
+#include "daemon/base/files.h"
+#include "daemon/base/units.h"
+#include "daemon/model/description.h"
+#include "daemon/model/weights.h"
+
+namespace anelmd {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kTemplateFolder = "additional_chat_templates";
+constexpr int64_t kMaxTextBytes = 256 * kMiB;
+
+bool IsDescriptionFile(std::string_view path) {
+  return std::ranges::find(kDescriptionFiles, path) != kDescriptionFiles.end() ||
+         (path.ends_with(".jinja") && fs::path(path).parent_path() == kTemplateFolder);
+}
+
+bool HasFileEnding(const Listing& listing, std::string_view ending) {
+  return std::ranges::any_of(listing,
+                             [&](const auto& entry) { return entry.first.ends_with(ending); });
+}
+
+bool Has(const fs::path& folder, std::string_view path) {
+  return SizeOfFile(folder / path).has_value();
+}
+
+absl::StatusOr<std::vector<std::string>> ReadShardNames(const fs::path& folder) {
+  ASSIGN_OR_RETURN(const std::string index, ReadFile(folder / kIndexFile, kMaxTextBytes));
+  return ShardNames(index);
+}
+
+// The files that hold a folder's weights or should, with their index first.
+std::vector<std::string> WeightNames(const fs::path& folder) {
+  if (Has(folder, kWeightsFile)) return {std::string(kWeightsFile)};
+  auto shards = ReadShardNames(folder);
+  if (!shards.ok()) return {std::string(kWeightsFile)};
+  shards->emplace(shards->begin(), kIndexFile);
+  return *std::move(shards);
+}
+
+bool HasTemplate(const fs::path& folder) {
+  return Has(folder, kTemplateFile) || Has(folder, kOldTemplateFile) ||
+         HasChatTemplate(ReadFile(folder / kTokenizerConfigFile, kMaxTextBytes).value_or(""));
+}
+
+std::optional<std::string> MissingFromDescription(const fs::path& folder, const Listing& listing) {
+  for (const RepoFile& file : DescriptionFiles(listing)) {
+    const std::optional<int64_t> size = SizeOfFile(folder / file.path);
+    if (size == file.size) continue;
+    // transformers' tokenizers never fetch this one, and it is only the last resort.
+    if (!size.has_value() && file.path == kOldTemplateFile && HasTemplate(folder)) continue;
+    return file.path;
+  }
+  return std::nullopt;
+}
+
+// With no listing, the evidence is what from_pretrained leaves: each file that it asked for is
+// either there or marked absent. Older releases did not ask for a separate template.
+std::optional<std::string> MissingFromDescription(const RepoCache& cache, std::string_view commit) {
+  const fs::path folder = cache.Snapshot(commit);
+  for (const std::string_view path : {kGenerationConfigFile, kTokenizerConfigFile, kTemplateFile}) {
+    if (Has(folder, path) || cache.IsMarkedAbsent(commit, path)) continue;
+    if (path == kTemplateFile && HasTemplate(folder)) continue;
+    return std::string(path);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+absl::Status CheckLayout(const Listing& listing) {
+  const bool has_weights = listing.contains(kWeightsFile) || listing.contains(kIndexFile);
+  if (!has_weights && HasFileEnding(listing, ".gguf")) {
+    return Error(Reason::kModelUnsupported,
+                 "its weights are GGUF files, and GGUF is not supported; name the repository that "
+                 "they were made from, which has safetensors weights");
+  }
+  if (!listing.contains(kConfigFile)) {
+    return Error(Reason::kModelUnsupported, "it has no {}, so it is {}", kConfigFile,
+                 listing.contains("adapter_config.json")
+                     ? "only an adapter; merge it into its base model, and name that folder"
+                     : "not a transformers model; name a repository that holds one");
+  }
+  if (!has_weights) {
+    return Error(Reason::kModelUnsupported,
+                 "it has no {} or {}{}; name a repository with safetensors weights, or save the "
+                 "model to a folder with transformers and name that",
+                 kWeightsFile, kIndexFile,
+                 HasFileEnding(listing, ".bin") ? ", and .bin weights are not supported" : "");
+  }
+  if (!listing.contains(kTokenizerFile)) {
+    return Error(Reason::kModelUnsupported,
+                 "it has no {}; save the model and its tokenizer to a folder with transformers, "
+                 "which writes one, and name that",
+                 kTokenizerFile);
+  }
+  for (const auto& [path, file] : listing) {
+    if ((IsDescriptionFile(path) || path == kIndexFile) && file.size > kMaxTextBytes) {
+      return Error(Reason::kModelUnsupported,
+                   "its {} holds {}, over the limit of {}; check that it is the right repository",
+                   path, FormatBytes(file.size), FormatBytes(kMaxTextBytes));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckConfig(const fs::path& folder) {
+  ASSIGN_OR_RETURN(const std::string config, ReadFile(folder / kConfigFile, kMaxTextBytes));
+  return ParseModelConfig(WithoutByteOrderMark(config)).status();
+}
+
+std::vector<RepoFile> DescriptionFiles(const Listing& listing) {
+  std::vector<RepoFile> files;
+  for (const auto& [path, file] : listing) {
+    if (IsDescriptionFile(path)) files.push_back(file);
+  }
+  return files;
+}
+
+bool UsesIndex(const Listing& listing) {
+  return !listing.contains(kWeightsFile) && listing.contains(kIndexFile);
+}
+
+absl::StatusOr<std::vector<RepoFile>> WeightFiles(const Listing& listing, const fs::path& folder) {
+  std::vector<std::string> names = {std::string(kWeightsFile)};
+  if (UsesIndex(listing)) {
+    ASSIGN_OR_RETURN(names, ReadShardNames(folder));
+  }
+  std::vector<RepoFile> files;
+  for (const std::string& name : names) {
+    const auto found = listing.find(name);
+    if (found == listing.end() || !name.ends_with(".safetensors")) {
+      return Error(Reason::kModelCorrupt,
+                   "{} names {}, which is not one of the repository's safetensors files; try "
+                   "another revision, or tell the model's authors",
+                   kIndexFile, name);
+    }
+    files.push_back(found->second);
+  }
+  return files;
+}
+
+std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_view commit,
+                                           ModelParts parts) {
+  const fs::path folder = cache.Snapshot(commit);
+  for (const std::string_view path : {kConfigFile, kTokenizerFile}) {
+    if (!Has(folder, path)) return std::string(path);
+  }
+  const std::optional<Listing> listing = cache.ReadListing(commit);
+  auto missing = listing.has_value() ? MissingFromDescription(folder, *listing)
+                                     : MissingFromDescription(cache, commit);
+  if (missing.has_value() || parts == ModelParts::kDescription) return missing;
+
+  for (const std::string& name : WeightNames(folder)) {
+    const std::optional<int64_t> size = SizeOfFile(folder / name);
+    if (!size.has_value()) return name;
+    if (listing.has_value() && listing->contains(name) && listing->at(name).size != *size) {
+      return name;
+    }
+  }
+  return std::nullopt;
+}
+
+int64_t BytesInUse(const fs::path& folder) {
+  std::vector<std::string> paths = WeightNames(folder);
+  for (const std::string_view path : kDescriptionFiles) paths.emplace_back(path);
+  for (const std::string& name : NamesIn(folder / kTemplateFolder)) {
+    std::string path = fmt::format("{}/{}", kTemplateFolder, name);
+    if (IsDescriptionFile(path)) paths.push_back(std::move(path));
+  }
+  int64_t bytes = 0;
+  for (const std::string& path : paths) bytes += SizeOfFile(folder / path).value_or(0);
+  return bytes;
+}
+
+}  // namespace anelmd
