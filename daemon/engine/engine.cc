@@ -1,0 +1,67 @@
+#include "daemon/engine/engine.h"
+
+#include <utility>
+
+namespace anelmd {
+
+absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const char* thread_name) {
+  std::unique_ptr<Engine> engine(new Engine);
+  ASSIGN_OR_RETURN(engine->thread_,
+                   Thread::Start(thread_name, [self = engine.get()] { self->Loop(); }));
+  return engine;
+}
+
+Engine::~Engine() {
+  {
+    const absl::MutexLock lock(&mutex_);
+    inbox_.stop = inbox_.news = true;
+  }
+  thread_.Join();
+  scheduler_.EndAll(MakeError(Reason::kShuttingDown, "the daemon is stopping; try again later"));
+}
+
+std::shared_ptr<Context> Engine::NewContext(std::shared_ptr<Backend> backend) {
+  return {new Context(std::move(backend)), [this](Context* context) {
+            const absl::MutexLock lock(&mutex_);
+            inbox_.dropped.emplace_back(context);
+            inbox_.news = true;
+          }};
+}
+
+void Engine::Submit(std::shared_ptr<Job> job) {
+  const absl::MutexLock lock(&mutex_);
+  inbox_.jobs.push_back(std::move(job));
+  inbox_.news = true;
+}
+
+void Engine::Cancel(Job& job) {
+  job.Cancel();
+  Wake();
+}
+
+void Engine::Wake() {
+  const absl::MutexLock lock(&mutex_);
+  inbox_.news = true;
+}
+
+Engine::Inbox Engine::TakeInbox(bool wait) {
+  const absl::MutexLock lock(&mutex_);
+  if (wait) mutex_.Await(absl::Condition(&inbox_.news));
+  return std::exchange(inbox_, {});
+}
+
+void Engine::Loop() {
+  for (bool busy = false;;) {
+    {
+      Inbox inbox = TakeInbox(/*wait=*/!busy);
+      for (const auto& context : inbox.dropped) scheduler_.Forget(context.get());
+      for (auto& job : inbox.jobs) scheduler_.Add(std::move(job));
+      if (inbox.stop) return;
+    }
+    active_jobs_ = scheduler_.foreground_jobs();
+    busy = scheduler_.Step();
+    active_jobs_ = scheduler_.foreground_jobs();
+  }
+}
+
+}  // namespace anelmd

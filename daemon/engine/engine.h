@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
+#include "daemon/engine/job.h"
+#include "daemon/engine/scheduler.h"
+#include "daemon/platform/thread.h"
+
+namespace anelmd {
+
+// The thread that runs every model on one device. It never waits for a client, a disk or a load.
+// Thread-safe, and no method blocks for a step. It must outlive its contexts.
+class Engine {
+ public:
+  static absl::StatusOr<std::unique_ptr<Engine>> Start(const char* thread_name);
+
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  // Ends the remaining jobs with SHUTTING_DOWN.
+  ~Engine();
+
+  // Any thread may drop the last reference; the cache is then freed on the engine's.
+  std::shared_ptr<Context> NewContext(std::shared_ptr<Backend> backend);
+
+  void Submit(std::shared_ptr<Job> job);
+
+  // Ends a job with CANCELLED before its next step. It need not have been submitted yet.
+  void Cancel(Job& job);
+
+  // Has it look again at jobs that have become ready.
+  void Wake();
+
+  // The jobs that somebody is waiting for, as of the last step.
+  [[nodiscard]] int active_jobs() const { return active_jobs_; }
+
+ private:
+  struct Inbox {
+    std::vector<std::shared_ptr<Job>> jobs;
+    std::vector<std::unique_ptr<Context>> dropped;
+    bool news = false;
+    bool stop = false;
+  };
+
+  Engine() = default;
+  void Loop();
+  Inbox TakeInbox(bool wait);
+
+  absl::Mutex mutex_;
+  Inbox inbox_ ABSL_GUARDED_BY(mutex_);
+  Scheduler scheduler_;  // only the thread uses it
+  std::atomic<int> active_jobs_ = 0;
+  Thread thread_;
+};
+
+}  // namespace anelmd

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "daemon/base/status.h"
+#include "daemon/base/token.h"
+#include "daemon/engine/context.h"
+
+namespace anelmd {
+
+// Work for the engine: bring a context up to some tokens, and use the logits of the last few.
+// The virtual methods run on the engine's thread, and must never block.
+class Job {
+ public:
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  virtual ~Job() = default;
+
+  // For Engine::Cancel(). Any thread may call it.
+  void Cancel() { cancelled_ = true; }
+
+ protected:
+  // Positions from `logits_from` on need logits. With none that do, the job is background work,
+  // which gives way to any other on its context and never pushes another's cache out.
+  Job(std::shared_ptr<Context> context, std::vector<TokenId> tokens, int logits_from)
+      : context_(std::move(context)),
+        tokens_(std::move(tokens)),
+        logits_from_(logits_from),
+        background_(logits_from >= std::ssize(tokens_)) {}
+
+  // The job ends once all its tokens are computed, so UseLogits() calls this to go on.
+  void Append(TokenId token) { tokens_.push_back(token); }
+
+  [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
+
+ private:
+  friend class Scheduler;
+
+  // Told once, before the first step, how many of its tokens the context already holds.
+  virtual void Begin(int /*cached_tokens*/) {}
+  // After a step that left some of its tokens waiting.
+  virtual void Advanced(int /*computed_tokens*/) {}
+  // While false, it sits out steps. Call Engine::Wake() when that changes.
+  [[nodiscard]] virtual bool Ready() const { return true; }
+  // Once for each position that needs logits, in order. They are finite.
+  virtual absl::Status UseLogits(int position, std::span<const float> logits) = 0;
+  // The last call.
+  virtual void End(absl::Status status) = 0;
+
+  const std::shared_ptr<Context> context_;
+  std::vector<TokenId> tokens_;
+  int logits_from_;
+  const bool background_;
+  std::atomic<bool> cancelled_ = false;
+};
+
+}  // namespace anelmd

@@ -1,0 +1,106 @@
+#include "daemon/engine/jobs.h"
+
+#include <algorithm>
+
+namespace anelmd {
+namespace {
+
+class ReplyJob final : public Job {
+ public:
+  ReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
+           std::shared_ptr<ReplyListener> listener)
+      : Job(std::move(context), request.prompt, static_cast<int>(request.prompt.size()) - 1),
+        sampler_(std::move(request.sampling), request.prompt),
+        tokens_left_(request.max_tokens),
+        vocabulary_(request.vocabulary),
+        listener_(std::move(listener)) {}
+
+ private:
+  void Begin(int cached_tokens) override { listener_->OnBegin(cached_tokens); }
+  void Advanced(int computed_tokens) override {
+    if (!replying_) listener_->OnPromptProgress(computed_tokens);
+  }
+  [[nodiscard]] bool Ready() const override { return listener_->Ready(); }
+  void End(absl::Status status) override { listener_->OnEnd(std::move(status)); }
+
+  absl::Status UseLogits(int position, std::span<const float> logits) override {
+    replying_ = true;
+    ASSIGN_OR_RETURN(
+        const TokenId token,
+        sampler_.Choose(logits.first(std::min(vocabulary_, logits.size())), position + 1));
+    if (listener_->Accept(token) && --tokens_left_ > 0) Append(token);
+    return absl::OkStatus();
+  }
+
+  Sampler sampler_;
+  int tokens_left_;
+  size_t vocabulary_;
+  bool replying_ = false;
+  std::shared_ptr<ReplyListener> listener_;
+};
+
+class ScoreJob final : public Job {
+ public:
+  using Done = std::function<void(absl::StatusOr<std::vector<TokenScore>>)>;
+
+  // The last token is scored, but nothing follows it, so it is not computed.
+  ScoreJob(std::shared_ptr<Context> context, const std::vector<TokenId>& tokens, int first,
+           Done done)
+      : Job(std::move(context), {tokens.begin(), tokens.end() - 1}, first - 1),
+        last_(tokens.back()),
+        done_(std::move(done)) {}
+
+ private:
+  absl::Status UseLogits(int position, std::span<const float> logits) override {
+    const bool at_end = position + 1 == std::ssize(tokens());
+    scores_.push_back(ScoreToken(logits, at_end ? last_ : tokens()[position + 1]));
+    return absl::OkStatus();
+  }
+
+  void End(absl::Status status) override {
+    if (status.ok()) {
+      done_(std::move(scores_));
+    } else {
+      done_(std::move(status));
+    }
+  }
+
+  TokenId last_;
+  Done done_;
+  std::vector<TokenScore> scores_;
+};
+
+class PrefillJob final : public Job {
+ public:
+  PrefillJob(std::shared_ptr<Context> context, std::vector<TokenId> tokens, int count)
+      : Job(std::move(context), std::move(tokens), count) {}
+
+ private:
+  absl::Status UseLogits(int /*position*/, std::span<const float> /*logits*/) override {
+    return absl::OkStatus();
+  }
+  // Whatever is left undone, the next turn does.
+  void End(absl::Status /*status*/) override {}
+};
+
+}  // namespace
+
+std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
+                                  std::shared_ptr<ReplyListener> listener) {
+  ANELM_CHECK(!request.prompt.empty() && request.max_tokens > 0 && request.vocabulary > 0);
+  return std::make_shared<ReplyJob>(std::move(context), std::move(request), std::move(listener));
+}
+
+std::shared_ptr<Job> MakeScoreJob(std::shared_ptr<Context> context,
+                                  const std::vector<TokenId>& tokens, int first,
+                                  ScoreJob::Done done) {
+  ANELM_CHECK(first >= 1 && first < std::ssize(tokens));
+  return std::make_shared<ScoreJob>(std::move(context), tokens, first, std::move(done));
+}
+
+std::shared_ptr<Job> MakePrefillJob(std::shared_ptr<Context> context, std::vector<TokenId> tokens) {
+  const int count = static_cast<int>(tokens.size());
+  return std::make_shared<PrefillJob>(std::move(context), std::move(tokens), count);
+}
+
+}  // namespace anelmd

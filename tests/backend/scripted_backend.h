@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "daemon/backend/backend.h"
+#include "daemon/backend/kv_ledger.h"
+
+namespace anelmd::test {
+
+// A backend with no weights, whose logits favour whatever token a script names. Each token that it
+// holds costs one byte of the ledger.
+class ScriptedBackend final : public Backend {
+ public:
+  // The token to follow `history`. A negative one gives NaN logits.
+  using Script = std::function<TokenId(std::span<const TokenId> history)>;
+
+  ScriptedBackend(KvLedger& ledger, Script script, int vocab_size = 100, int context = 4096);
+
+  [[nodiscard]] const BackendInfo& info() const override { return info_; }
+  SequenceId Open() override;
+  absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) override;
+  int Truncate(SequenceId sequence, int length) override;
+  void Close(SequenceId sequence) override;
+  absl::StatusOr<Logits> Step(std::span<const StepEntry> entries) override;
+  absl::StatusOr<std::vector<std::byte>> Export(SequenceId sequence, int begin, int end) override;
+  absl::Status Import(SequenceId sequence, std::span<const std::byte> exported) override;
+
+  // Runs first in each step, which fails with it.
+  std::function<absl::Status()> before_step;
+  // Truncating rounds down to a multiple of this, as in a backend that rewinds to checkpoints.
+  int checkpoint_interval = 1;
+  std::atomic<int> steps = 0;
+  std::atomic<int> rows_computed = 0;
+
+ private:
+  absl::Status Charge(int64_t tokens);
+
+  BackendInfo info_;
+  KvLedger& ledger_;
+  Script script_;
+  std::map<SequenceId, std::vector<TokenId>> sequences_;
+  uint64_t last_id_ = 0;
+  std::vector<float> logits_;
+};
+
+}  // namespace anelmd::test

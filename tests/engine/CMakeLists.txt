@@ -1,0 +1,1 @@
+anelm_test(engine_test anelm_engine scripted_backend)

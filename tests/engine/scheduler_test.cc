@@ -1,0 +1,302 @@
+#include "daemon/engine/scheduler.h"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <random>
+
+#include "daemon/engine/jobs.h"
+#include "tests/backend/scripted_backend.h"
+#include "tests/support/status_matchers.h"
+
+namespace anelmd {
+namespace {
+
+using test::FailsWith;
+using Tokens = std::vector<TokenId>;
+
+const BackendInfo kLimits{.rows_per_step = 32,
+                          .logit_rows_per_step = 4,
+                          .sequences_per_step = 4,
+                          .shared_prefill_rows = 8};
+
+TEST(PlanStepTest, APromptAloneGetsAWholeStep) {
+  const std::vector<Claim> claims = {{&kLimits, 100, 1}};
+  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 32, 0}}));
+}
+
+TEST(PlanStepTest, APromptGetsASmallChunkBesideReplies) {
+  const std::vector<Claim> claims = {
+      {&kLimits, 1, 1, 5}, {&kLimits, 100, 1, 5}, {&kLimits, 1, 1, 5}};
+  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 1, 1}, {2, 1, 1}, {1, 8, 0}}));
+}
+
+TEST(PlanStepTest, ScoringIsBoundByLogitRows) {
+  const std::vector<Claim> claims = {{&kLimits, 20, 17}};
+  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 7, 4}}));
+}
+
+TEST(PlanStepTest, TheLongestWaiterPicksTheModelAndBackgroundWorkWaits) {
+  const BackendInfo other = kLimits;
+  const std::vector<Claim> claims = {
+      {&kLimits, 1, 1, 9}, {&other, 1, 1, 8}, {&other, 5, 0, 0, /*background=*/true}};
+  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{1, 1, 1}}));
+}
+
+// Any token lost, repeated or out of place changes all that follows.
+TokenId Hash(std::span<const TokenId> history) {
+  return std::accumulate(history.begin(), history.end(), 7,
+                         [](int hash, TokenId token) { return (hash * 31 + token) % 97; });
+}
+
+Tokens Continuation(Tokens history, int count) {
+  for (int i = 0; i < count; ++i) history.push_back(Hash(history));
+  return {history.end() - count, history.end()};
+}
+
+Tokens Prompt(int length, int first = 0) {
+  Tokens tokens(length);
+  for (TokenId& token : tokens) token = first++ % 100;
+  return tokens;
+}
+
+struct Recorder final : ReplyListener {
+  void OnBegin(int cached_tokens) override { cached = cached_tokens; }
+  void OnPromptProgress(int computed_tokens) override { progress.push_back(computed_tokens); }
+  [[nodiscard]] bool Ready() const override { return ready; }
+  bool Accept(TokenId token) override {
+    tokens.push_back(token);
+    return true;
+  }
+  void OnEnd(absl::Status status) override {
+    EXPECT_FALSE(end.has_value()) << "it ended twice";
+    end = status;
+  }
+
+  Tokens expected, tokens;
+  std::vector<int> progress;
+  int cached = -1;
+  bool ready = true;
+  std::optional<absl::Status> end;
+  std::weak_ptr<Job> job;
+};
+
+class SchedulerTest : public ::testing::Test {
+ protected:
+  static constexpr int kBudget = 200;
+
+  std::shared_ptr<Context> NewContext() {
+    return contexts_.emplace_back(std::make_shared<Context>(backend_));
+  }
+
+  std::shared_ptr<Recorder> Start(const Tokens& prompt, int count,
+                                  const std::shared_ptr<Context>& context = nullptr) {
+    auto recorder = std::make_shared<Recorder>();
+    recorder->expected = Continuation(prompt, count);
+    const auto job = MakeReplyJob(context ? context : NewContext(),
+                                  {prompt, count, 100, {.temperature = 0}}, recorder);
+    recorder->job = job;
+    scheduler_.Add(job);
+    return recorder;
+  }
+
+  void Step(int steps) {
+    for (int i = 0; i < steps; ++i) scheduler_.Step();
+  }
+
+  void RunUntilIdle() {
+    for (int steps = 0; scheduler_.Step(); ++steps) ASSERT_LT(steps, 100000) << "it goes nowhere";
+  }
+
+  static ::testing::AssertionResult Finished(const Recorder& reply) {
+    if (!reply.end || !reply.end->ok())
+      return ::testing::AssertionFailure() << "it did not end well";
+    return ::testing::AssertionResult(reply.tokens == reply.expected) << "its tokens are wrong";
+  }
+
+  KvLedger ledger_{kBudget};
+  std::shared_ptr<test::ScriptedBackend> backend_ =
+      std::make_shared<test::ScriptedBackend>(ledger_, Hash);
+  std::vector<std::shared_ptr<Context>> contexts_;
+  Scheduler scheduler_;
+};
+
+TEST_F(SchedulerTest, ConcurrentRepliesShareSteps) {
+  const auto replies = {Start(Prompt(3), 20), Start(Prompt(4), 20), Start(Prompt(5), 20)};
+  RunUntilIdle();
+  for (const auto& reply : replies) EXPECT_TRUE(Finished(*reply));
+  EXPECT_EQ(backend_->steps, 20);
+}
+
+TEST_F(SchedulerTest, AReplyGetsATokenInEveryStepOfAnotherPrompt) {
+  const auto stream = Start(Prompt(2), 30);
+  Step(1);
+  const auto reader = Start(Prompt(120), 1);
+  Step(10);
+  EXPECT_EQ(stream->tokens.size(), 11);
+  EXPECT_EQ(reader->progress.back(), 80);
+}
+
+TEST_F(SchedulerTest, OnlyWhatFollowsTheCommonPrefixIsComputed) {
+  const auto context = NewContext();
+  Start(Prompt(50), 5, context);
+  RunUntilIdle();
+  Tokens edited = Prompt(60);
+  edited[40] = 99;
+  backend_->rows_computed = 0;
+  const auto reply = Start(edited, 1, context);
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*reply));
+  EXPECT_EQ(reply->cached, 40);
+  EXPECT_EQ(backend_->rows_computed, 20);
+}
+
+TEST_F(SchedulerTest, ABackendMayKeepLessThanItWasAsked) {
+  backend_->checkpoint_interval = 16;
+  const auto context = NewContext();
+  Start(Prompt(50), 5, context);
+  RunUntilIdle();
+  const auto again = Start(Prompt(45), 5, context);
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*again));
+  EXPECT_EQ(again->cached, 32);
+}
+
+TEST_F(SchedulerTest, ACancelledJobTakesNoFurtherStep) {
+  const auto reply = Start(Prompt(150), 5);
+  Step(1);
+  reply->job.lock()->Cancel();
+  EXPECT_FALSE(scheduler_.Step());
+  EXPECT_TRUE(FailsWith(*reply->end, Reason::kCancelled));
+  EXPECT_EQ(backend_->steps, 1);
+}
+
+TEST_F(SchedulerTest, APausedReplyDelaysNobodyAndLendsItsMemory) {
+  const auto paused = Start(Prompt(120), 10);
+  Step(6);
+  paused->ready = false;
+  const auto other = Start(Prompt(120, 1), 10);
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*other));
+  EXPECT_FALSE(paused->end);
+  paused->ready = true;
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*paused));
+}
+
+TEST_F(SchedulerTest, TheLeastRecentlyUsedIdleCacheGoesFirst) {
+  for (int i = 0; i < 3; ++i) {
+    Start(Prompt(80, i), 1);
+    RunUntilIdle();
+  }
+  EXPECT_EQ(contexts_[0]->length(), 0);
+  EXPECT_EQ(contexts_[1]->length(), 80);
+}
+
+TEST_F(SchedulerTest, BackgroundWorkWaitsGivesWayAndEvictsNothing) {
+  const auto context = NewContext();
+  const auto reply = Start(Prompt(100), 3);
+  scheduler_.Add(MakePrefillJob(context, Prompt(150)));
+  Step(6);
+  EXPECT_TRUE(Finished(*reply));
+  EXPECT_EQ(context->length(), 0);
+  RunUntilIdle();
+  EXPECT_EQ(context->length(), 96);
+  EXPECT_EQ(contexts_[1]->length(), 102);
+
+  const auto turn = Start(Prompt(98), 2, context);
+  scheduler_.Add(MakePrefillJob(context, Prompt(5, 1)));
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*turn));
+  EXPECT_EQ(turn->cached, 96);
+}
+
+TEST_F(SchedulerTest, AJobThatCanNeverFitFails) {
+  const auto reply = Start(Prompt(kBudget + 1), 1);
+  RunUntilIdle();
+  EXPECT_TRUE(FailsWith(*reply->end, Reason::kOutOfMemory));
+}
+
+TEST_F(SchedulerTest, NonFiniteLogitsFailOnlyTheirOwnReply) {
+  backend_ = std::make_shared<test::ScriptedBackend>(
+      ledger_, [](auto history) { return history[0] == 50 ? -1 : Hash(history); });
+  const auto bad = Start(Prompt(3, 50), 5);
+  const auto good = Start(Prompt(3), 5);
+  RunUntilIdle();
+  EXPECT_TRUE(FailsWith(*bad->end, Reason::kBackendFailed));
+  EXPECT_TRUE(bad->tokens.empty());
+  EXPECT_EQ(contexts_[0]->length(), 0);
+  EXPECT_TRUE(Finished(*good));
+}
+
+TEST_F(SchedulerTest, AfterAFaultAtAnyStepTheContextStillServes) {
+  const auto context = NewContext();
+  for (int fail_at = 0; fail_at < 6; ++fail_at) {
+    backend_->before_step = [left = fail_at]() mutable {
+      return left-- == 0 ? Error(Reason::kBackendFailed, "injected") : absl::OkStatus();
+    };
+    const auto failed = Start(Prompt(40, fail_at), 5, context);
+    RunUntilIdle();
+    EXPECT_TRUE(FailsWith(*failed->end, Reason::kBackendFailed, "injected"));
+    const auto retried = Start(Prompt(40, fail_at), 5, context);
+    RunUntilIdle();
+    EXPECT_TRUE(Finished(*retried));
+    EXPECT_EQ(ledger_.used(), context->length());
+  }
+}
+
+TEST_F(SchedulerTest, ScoresEachTokenFromTheFirstAsked) {
+  Tokens tokens = Prompt(10);
+  for (const TokenId token : Continuation(tokens, 30)) tokens.push_back(token);
+  tokens.push_back((Hash(tokens) + 1) % 97);
+  std::vector<TokenScore> scores;
+  scheduler_.Add(
+      MakeScoreJob(NewContext(), tokens, 10, [&](auto all) { scores = test::Must(all); }));
+  RunUntilIdle();
+  ASSERT_EQ(scores.size(), 31);
+  for (int i = 0; i < 31; ++i) {
+    EXPECT_EQ(scores[i].token, tokens[10 + i]);
+    EXPECT_NEAR(scores[i].logprob, i < 30 ? 0 : -50, 1e-5);
+  }
+}
+
+TEST_F(SchedulerTest, RandomTrafficOverATightBudgetGivesEveryoneTheirOwnTokens) {
+  std::mt19937 random(1);
+  std::vector<std::shared_ptr<Recorder>> replies;
+  for (int i = 0; i < 12; ++i) NewContext();
+  for (int round = 0; round < 600; ++round) {
+    const auto& context = contexts_[random() % contexts_.size()];
+    const Tokens prompt = Prompt(1 + random() % 130, random() % 2);
+    if (random() % 5 == 0) {
+      scheduler_.Add(MakePrefillJob(context, prompt));
+    } else {
+      replies.push_back(Start(prompt, 1 + random() % 60, context));
+    }
+    if (replies.size() > 8) {
+      Recorder& some = *replies[replies.size() - 1 - random() % 8];
+      some.ready = random() % 3 != 0;
+      if (const auto job = some.job.lock(); job && random() % 9 == 0) job->Cancel();
+    }
+    Step(random() % 50);
+  }
+  for (const auto& reply : replies) reply->ready = true;
+  RunUntilIdle();
+
+  int finished = 0;
+  for (const auto& reply : replies) {
+    ASSERT_TRUE(reply->end);
+    if (!reply->end->ok()) {
+      ASSERT_TRUE(FailsWith(*reply->end, Reason::kCancelled));
+      reply->expected.resize(reply->tokens.size());
+    }
+    ASSERT_EQ(reply->tokens, reply->expected);
+    finished += static_cast<int>(reply->end->ok());
+  }
+  EXPECT_GT(finished, 200);
+  int held = 0;
+  for (const auto& context : contexts_) held += context->length();
+  EXPECT_EQ(ledger_.used(), held);
+}
+
+}  // namespace
+}  // namespace anelmd
