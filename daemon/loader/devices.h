@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/backend/kv_ledger.h"
+#include "daemon/base/cancel.h"
+#include "daemon/base/progress.h"
+#include "daemon/config/settings.h"
+#include "daemon/loader/model.h"
+#include "daemon/loader/placement.h"
+
+namespace anelmd {
+
+struct DeviceStatus {
+  std::vector<std::string> backends;
+  std::string cpu_kernels;
+  int threads = 0;
+  int64_t kv_used_bytes = 0;
+  int64_t kv_budget_bytes = 0;
+  int active_requests = 0;
+};
+
+// What this machine computes on. Thread-safe. It must outlive every placement and context.
+class Devices {
+ public:
+  virtual ~Devices() = default;
+
+  // Chooses a backend and reads the model's weights into it. Blocks.
+  virtual absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
+                                          const Cancellation& cancellation) = 0;
+
+  // The context that a model of this shape would get.
+  [[nodiscard]] virtual int ContextFor(const ModelSpec& spec) const = 0;
+
+  [[nodiscard]] virtual DeviceStatus Status() const = 0;
+};
+
+// Fails if the settings ask for a backend or a weight format that cannot be had.
+absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings);
+
+}  // namespace anelmd

@@ -1,0 +1,122 @@
+#include "daemon/loader/loader.h"
+
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <new>
+
+namespace anelmd {
+
+Loader::~Loader() {
+  stopping_.Cancel();
+  std::map<std::string, std::shared_ptr<Entry>> entries;
+  const absl::MutexLock lock(&mutex_);
+  entries.swap(entries_);
+}
+
+absl::StatusOr<Placement> Loader::Load(const std::shared_ptr<const Model>& model,
+                                       const ProgressCallback& progress,
+                                       const Cancellation& cancellation) {
+  std::shared_ptr<Entry> entry;
+  {
+    const absl::MutexLock lock(&mutex_);
+    entry = Find(*model);
+  }
+  if (entry == nullptr) {
+    RETURN_IF_ERROR(catalog_.FetchWeights(*model, progress, cancellation));
+    ASSIGN_OR_RETURN(entry, FindOrStart(model));
+  }
+  return Await(*entry, progress, cancellation);
+}
+
+std::shared_ptr<Loader::Entry> Loader::Find(const Model& model) const {
+  const auto found = entries_.find(model.identity);
+  if (found == entries_.end()) return nullptr;
+  const auto& result = found->second->result;
+  return result && !result->ok() ? nullptr : found->second;
+}
+
+absl::StatusOr<std::shared_ptr<Loader::Entry>> Loader::FindOrStart(
+    const std::shared_ptr<const Model>& model) {
+  std::vector<std::shared_ptr<Entry>> outdated;  // freed outside the lock
+  const absl::MutexLock lock(&mutex_);
+  if (auto entry = Find(*model)) return entry;
+
+  // Failures go, and so does what this name meant before its files changed. Sessions that use
+  // that keep it alive.
+  std::erase_if(entries_, [&](const auto& item) {
+    const Entry& old = *item.second;
+    const bool gone = old.result && (!old.result->ok() || old.model->name() == model->name());
+    if (gone) outdated.push_back(item.second);
+    return gone;
+  });
+  auto entry = std::make_shared<Entry>();
+  entry->model = model;
+  ASSIGN_OR_RETURN(entry->thread,
+                   Thread::Start("anelm-load", [this, own = entry.get()] { Run(*own); }));
+  entries_[model->identity] = entry;
+  return entry;
+}
+
+void Loader::Run(Entry& entry) {
+  const Model& model = *entry.model;
+  const auto start = std::chrono::steady_clock::now();
+  const auto report = [&](const Progress& progress) {
+    const absl::MutexLock lock(&mutex_);
+    entry.progress = progress;
+    ++entry.updates;
+    changed_.SignalAll();
+  };
+  absl::StatusOr<Placement> result;
+  try {
+    result = devices_.Place(model, report, stopping_);
+  } catch (const std::bad_alloc&) {
+    result = Error(Reason::kOutOfMemory, "the machine is out of memory; pick a smaller model");
+  }
+  if (result.ok()) {
+    const BackendInfo& info = result->backend->info();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    spdlog::info("loaded {} on {} in {:.2f} s: {} of {} weights, context {}", model.name(),
+                 info.name, taken.count(), FormatBytes(info.weight_bytes), info.weights,
+                 info.context);
+  } else {
+    result = WithContext(result.status(), fmt::format("cannot load {}", model.name()));
+    spdlog::warn("{}", MessageOf(result.status()));
+  }
+  const absl::MutexLock lock(&mutex_);
+  entry.result = std::move(result);
+  changed_.SignalAll();
+}
+
+absl::StatusOr<Placement> Loader::Await(const Entry& entry, const ProgressCallback& progress,
+                                        const Cancellation& cancellation) {
+  const OnCancel wake(cancellation, [this] {
+    const absl::MutexLock lock(&mutex_);
+    changed_.SignalAll();
+  });
+  for (uint64_t seen = 0;;) {
+    Progress latest;
+    {
+      const absl::MutexLock lock(&mutex_);
+      while (!entry.result && entry.updates == seen && !cancellation.cancelled()) {
+        changed_.Wait(&mutex_);
+      }
+      if (entry.result) return *entry.result;
+      RETURN_IF_ERROR(cancellation.Check());
+      seen = entry.updates;
+      latest = entry.progress;
+    }
+    if (progress) progress(latest);
+  }
+}
+
+std::vector<LoadedModel> Loader::Loaded() const {
+  std::vector<LoadedModel> loaded;
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& [identity, entry] : entries_) {
+    if (entry->result && entry->result->ok()) loaded.push_back({entry->model, **entry->result});
+  }
+  return loaded;
+}
+
+}  // namespace anelmd

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/synchronization/mutex.h"
+#include "daemon/loader/catalog.h"
+#include "daemon/loader/devices.h"
+#include "daemon/platform/thread.h"
+
+namespace anelmd {
+
+struct LoadedModel {
+  std::shared_ptr<const Model> model;
+  Placement placement;
+};
+
+// Which models are in memory. Thread-safe. The catalog and the devices must outlive it.
+class Loader {
+ public:
+  Loader(const Catalog& catalog, Devices& devices) : catalog_(catalog), devices_(devices) {}
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+  // Abandons the loads in progress. No call may be running.
+  ~Loader();
+
+  // Downloads the weights if need be, and loads them once however many ask. Blocks. Cancelling
+  // stops a download but not a load. A failure is not remembered: the next call tries again.
+  absl::StatusOr<Placement> Load(const std::shared_ptr<const Model>& model,
+                                 const ProgressCallback& progress,
+                                 const Cancellation& cancellation);
+
+  [[nodiscard]] std::vector<LoadedModel> Loaded() const;
+
+ private:
+  // Its fields are guarded by the loader's mutex.
+  struct Entry {
+    std::shared_ptr<const Model> model;
+    std::optional<absl::StatusOr<Placement>> result;
+    Progress progress;
+    uint64_t updates = 0;
+    Thread thread;  // last, so that it is joined before the rest goes
+  };
+
+  std::shared_ptr<Entry> Find(const Model& model) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::shared_ptr<Entry>> FindOrStart(const std::shared_ptr<const Model>& model);
+  void Run(Entry& entry);
+  absl::StatusOr<Placement> Await(const Entry& entry, const ProgressCallback& progress,
+                                  const Cancellation& cancellation);
+
+  const Catalog& catalog_;
+  Devices& devices_;
+  Cancellation stopping_;
+  mutable absl::Mutex mutex_;
+  absl::CondVar changed_;
+  std::map<std::string, std::shared_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);  // by identity
+};
+
+}  // namespace anelmd

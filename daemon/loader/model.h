@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/hub/hub.h"
+#include "daemon/model/description.h"
+#include "daemon/text/chat_format.h"
+#include "daemon/text/tokenizer.h"
+
+namespace anelmd {
+
+// What a listing shows of a model.
+struct ModelSummary {
+  ModelLocation location;
+  // Equal for the same files under any name, and different once a folder's files have changed.
+  std::string identity;
+  ModelSpec spec;
+  GenerationDefaults defaults;  // its end tokens include the tokenizer's, in a Model
+  bool has_chat_template = false;
+};
+
+// All that is needed to read and write a model's text, with no weights. Immutable.
+struct Model : ModelSummary {
+  std::shared_ptr<const Tokenizer> tokenizer;
+  ChatFormat chat_format;
+
+  [[nodiscard]] const std::string& name() const { return location.name; }
+};
+
+}  // namespace anelmd
