@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+
+#include "daemon/base/cancel.h"
+#include "daemon/base/progress.h"
+#include "daemon/chat/reply_parser.h"
+#include "daemon/chat/requests.h"
+#include "daemon/engine/engine.h"
+#include "daemon/engine/jobs.h"
+
+namespace anelmd {
+
+// Where a reply goes as it comes. Both run on the caller's thread, and may block.
+struct ReplySink {
+  ProgressCallback progress;
+  std::function<void(const ReplyDelta&)> delta;
+};
+
+struct Reply {
+  ReplyDelta whole;
+  FinishReason finish_reason = FinishReason::kLength;
+  std::string stop;
+  int cached_tokens = 0;
+  std::chrono::nanoseconds prompt_time{}, generation_time{};
+};
+
+// Has the engine generate a reply, and passes it to `sink` until it ends. While the sink blocks,
+// deltas merge, and after some hundreds of tokens the reply pauses. `cancellation` gives
+// CANCELLED; `interruption` gives the reply so far. `parser` is not used once this has returned.
+absl::StatusOr<Reply> StreamReply(Engine& engine, std::shared_ptr<Context> context,
+                                  ReplyRequest request, ReplyParser& parser, const ReplySink& sink,
+                                  const Cancellation& cancellation,
+                                  const Cancellation& interruption);
+
+}  // namespace anelmd

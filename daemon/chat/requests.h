@@ -1,0 +1,85 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "daemon/base/token.h"
+#include "daemon/text/conversation.h"
+
+// What callers ask and get, whatever the transport. The protos document each field. Nothing here
+// has been checked yet.
+namespace anelmd {
+
+struct Caller {
+  uint32_t uid = 0;
+  std::string app;
+};
+
+struct ChatInput {
+  std::vector<Message> messages;
+  std::optional<TemplateOptions> options;  // a `unix_time` of 0 means now
+};
+
+struct RawText {
+  std::string text;
+};
+
+using Input = std::variant<std::monostate, ChatInput, RawText, std::vector<TokenId>>;
+
+struct SamplingRequest {
+  std::optional<float> temperature;
+  std::optional<int> top_k;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<float> repetition_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
+  std::map<TokenId, float> logit_bias;
+  std::optional<uint64_t> seed;
+};
+
+struct GenerateRequest {
+  std::string model;
+  std::string session;
+  Input input;
+  SamplingRequest sampling;
+  std::optional<int> max_tokens;
+  std::vector<std::string> stop;
+  bool ignore_end_tokens = false;
+};
+
+struct ReplyDelta {
+  std::string text;
+  std::string reasoning;
+  std::vector<TokenId> tokens;
+
+  [[nodiscard]] bool empty() const { return text.empty() && reasoning.empty() && tokens.empty(); }
+
+  void Append(const ReplyDelta& more) {
+    text += more.text;
+    reasoning += more.reasoning;
+    tokens.insert(tokens.end(), more.tokens.begin(), more.tokens.end());
+  }
+};
+
+enum class FinishReason : uint8_t { kStop, kLength, kInterrupted };
+
+struct GenerateResult {
+  FinishReason finish_reason = FinishReason::kLength;
+  std::string stop;
+  int prompt_tokens = 0;
+  int cached_tokens = 0;
+  int generated_tokens = 0;
+  std::chrono::nanoseconds load_time{}, prompt_time{}, generation_time{};
+  std::string model;
+  std::string backend;
+  uint64_t seed = 0;
+  std::string message_id;
+};
+
+}  // namespace anelmd

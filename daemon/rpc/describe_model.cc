@@ -1,0 +1,34 @@
+#include "daemon/rpc/describe_model.h"
+
+#include "daemon/chat/sampling.h"
+
+namespace anelmd {
+
+void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model& out) {
+  out.set_name(model.location.name);
+  out.set_revision(model.location.revision);
+  out.set_path(model.location.folder.string());
+  out.set_architecture(model.spec.architecture);
+  out.set_parameters(CountParameters(model.spec));
+  out.set_disk_bytes(model.location.bytes);
+  out.set_context_tokens(core.devices.ContextFor(model.spec));
+  out.set_chat(model.has_chat_template);
+
+  const SamplingSettings defaults = DefaultSampling(model.defaults);
+  anelm::v1::Sampling& sampling = *out.mutable_default_sampling();
+  sampling.set_temperature(defaults.temperature);
+  sampling.set_top_k(defaults.top_k);
+  sampling.set_top_p(defaults.top_p);
+  sampling.set_min_p(defaults.min_p);
+  sampling.set_repetition_penalty(defaults.repetition_penalty);
+
+  for (const LoadedModel& loaded : core.loader.Loaded()) {
+    if (loaded.model->identity != model.identity) continue;
+    const BackendInfo& backend = loaded.placement.backend->info();
+    out.mutable_residency()->set_backend(backend.name);
+    out.mutable_residency()->set_weights(backend.weights);
+    out.mutable_residency()->set_memory_bytes(backend.weight_bytes);
+  }
+}
+
+}  // namespace anelmd

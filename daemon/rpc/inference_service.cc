@@ -1,0 +1,153 @@
+#include "anelm/v1/inference.grpc.pb.h"
+#include "daemon/chat/prompts.h"
+#include "daemon/chat/scoring.h"
+#include "daemon/rpc/call.h"
+#include "daemon/rpc/convert.h"
+#include "daemon/rpc/services.h"
+
+namespace anelmd {
+namespace {
+
+SamplingRequest SamplingFrom(const v1::Sampling& proto) {
+  SamplingRequest to;
+  if (proto.has_temperature()) to.temperature = proto.temperature();
+  if (proto.has_top_k()) to.top_k = proto.top_k();
+  if (proto.has_top_p()) to.top_p = proto.top_p();
+  if (proto.has_min_p()) to.min_p = proto.min_p();
+  if (proto.has_repetition_penalty()) to.repetition_penalty = proto.repetition_penalty();
+  if (proto.has_presence_penalty()) to.presence_penalty = proto.presence_penalty();
+  if (proto.has_frequency_penalty()) to.frequency_penalty = proto.frequency_penalty();
+  if (proto.has_seed()) to.seed = proto.seed();
+  for (const auto& bias : proto.logit_bias()) to.logit_bias[bias.first] = bias.second;
+  return to;
+}
+
+absl::StatusOr<GenerateRequest> RequestFrom(const v1::GenerateRequest& proto) {
+  GenerateRequest request{.model = proto.model(),
+                          .session = proto.session(),
+                          .sampling = SamplingFrom(proto.sampling()),
+                          .stop = {proto.stop().begin(), proto.stop().end()},
+                          .ignore_end_tokens = proto.ignore_end_tokens()};
+  if (proto.has_max_tokens()) request.max_tokens = proto.max_tokens();
+  ASSIGN_OR_RETURN(request.input, FromProto(proto.input()));
+  return request;
+}
+
+v1::FinishReason FinishReasonOf(FinishReason reason) {
+  if (reason == FinishReason::kStop) return v1::FINISH_REASON_STOP;
+  return reason == FinishReason::kLength ? v1::FINISH_REASON_LENGTH : v1::FINISH_REASON_INTERRUPTED;
+}
+
+v1::GenerateResponse ResponseOf(const ReplyDelta& delta) {
+  v1::GenerateResponse response;
+  v1::Delta& out = *response.mutable_delta();
+  out.set_text(delta.text);
+  out.set_reasoning(delta.reasoning);
+  out.mutable_token_ids()->Add(delta.tokens.begin(), delta.tokens.end());
+  return response;
+}
+
+v1::GenerateResponse ResponseOf(const GenerateResult& result) {
+  v1::GenerateResponse response;
+  v1::GenerateResult& out = *response.mutable_result();
+  out.set_finish_reason(FinishReasonOf(result.finish_reason));
+  out.set_stop(result.stop);
+  out.mutable_usage()->set_prompt_tokens(result.prompt_tokens);
+  out.mutable_usage()->set_cached_tokens(result.cached_tokens);
+  out.mutable_usage()->set_generated_tokens(result.generated_tokens);
+  SetTime(result.load_time, *out.mutable_timings()->mutable_load());
+  SetTime(result.prompt_time, *out.mutable_timings()->mutable_prompt());
+  SetTime(result.generation_time, *out.mutable_timings()->mutable_generation());
+  out.set_model(result.model);
+  out.set_backend(result.backend);
+  out.set_seed(result.seed);
+  out.set_message_id(result.message_id);
+  return response;
+}
+
+class InferenceService final : public v1::InferenceService::CallbackService {
+ public:
+  InferenceService(const Core& core, const Connection& connection)
+      : core_(core), connection_(connection) {}
+
+  grpc::ServerWriteReactor<v1::GenerateResponse>* Generate(
+      grpc::CallbackServerContext* context, const v1::GenerateRequest* proto) override {
+    return RunStream<v1::GenerateResponse>(
+        connection_, context,
+        [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
+          ASSIGN_OR_RETURN(GenerateRequest request, RequestFrom(*proto));
+          const ReplySink sink{ProgressWriter<v1::GenerateResponse>(writer),
+                               [&](const ReplyDelta& delta) { writer.Write(ResponseOf(delta)); }};
+          ASSIGN_OR_RETURN(const GenerateResult result,
+                           core_.generator.Generate(CallerOf(call), std::move(request), sink,
+                                                    call.cancellation()));
+          writer.Write(ResponseOf(result));
+          return absl::OkStatus();
+        });
+  }
+
+  grpc::ServerUnaryReactor* Tokenize(grpc::CallbackServerContext* context,
+                                     const v1::TokenizeRequest* request,
+                                     v1::TokenizeResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ASSIGN_OR_RETURN(const Input input, FromProto(request->input()));
+      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
+      ASSIGN_OR_RETURN(const Prompt prompt,
+                       Render(*model, input, !request->omit_generation_prompt()));
+      response->set_text(prompt.text);
+      response->mutable_token_ids()->Add(prompt.tokens.begin(), prompt.tokens.end());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* Detokenize(grpc::CallbackServerContext* context,
+                                       const v1::DetokenizeRequest* request,
+                                       v1::DetokenizeResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
+      const std::span<const TokenId> tokens(request->token_ids().data(), request->token_ids_size());
+      ASSIGN_OR_RETURN(*response->mutable_text(),
+                       TextOf(*model, tokens, !request->skip_special_tokens()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* Score(grpc::CallbackServerContext* context,
+                                  const v1::ScoreRequest* request,
+                                  v1::ScoreResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ASSIGN_OR_RETURN(const Input before, FromProto(request->context()));
+      ASSIGN_OR_RETURN(const Input continuation, FromProto(request->continuation()));
+      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
+      ASSIGN_OR_RETURN(const Scores scores, anelmd::Score(core_.loader, model, before, continuation,
+                                                          call.cancellation()));
+      for (const TokenScore& score : scores.tokens) {
+        v1::TokenScore& out = *response->add_tokens();
+        out.set_token_id(score.token);
+        out.set_logprob(score.logprob);
+        out.set_top_token_id(score.top_token);
+        out.set_top_logprob(score.top_logprob);
+        response->set_total_logprob(response->total_logprob() + score.logprob);
+      }
+      response->set_backend(scores.backend);
+      return absl::OkStatus();
+    });
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name, const Call& call) {
+    return core_.catalog.Open(name, nullptr, call.cancellation());
+  }
+
+  const Core& core_;
+  const Connection& connection_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeInferenceService(const Core& core,
+                                                    const Connection& connection) {
+  return std::make_unique<InferenceService>(core, connection);
+}
+
+}  // namespace anelmd
