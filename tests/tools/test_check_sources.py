@@ -1,0 +1,87 @@
+"""tools/lint/check_sources.py reuses a pass only while nothing that decides it has changed."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SCRIPT = Path(__file__).resolve().parents[2] / "tools/lint/check_sources.py"
+SETTINGS = "Checks: '-*,{}'\nWarningsAsErrors: '*'\nHeaderFilterRegex: daemon\n"
+HEADER = "inline int* Nothing() {{ return {}; }}\n"
+
+
+class Clone:
+    def __init__(self, root):
+        self.root = root
+        self.write(".clang-tidy", SETTINGS.format("modernize-use-nullptr"))
+        self.write("daemon/a.h", HEADER.format("nullptr"))
+        self.write("daemon/a.cc", '#include "daemon/a.h"\ntypedef int Number;\n')
+        self.configure()
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text)
+
+    def configure(self, *flags):
+        source = str(self.root / "daemon/a.cc")
+        command = shlex.join(["c++", f"-I{self.root}", *flags, "-o", "a.o", "-c", source])
+        entry = {"file": source, "command": command}
+        self.write("build/compile_commands.json", json.dumps([entry]))
+
+    def check(self, kind):
+        tool = {"tidy": "clang-tidy-19", "macos": "zig"}[kind]
+        if not shutil.which(tool):
+            pytest.skip(f"{tool} is not installed")
+        places = ["--root", self.root, "--build", self.root / "build"]
+        command = [sys.executable, SCRIPT, kind, *places, "--cache", self.root.parent / "cache"]
+        return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    return Clone(tmp_path / "first clone")
+
+
+@pytest.mark.parametrize("kind", ["tidy", "macos"])
+def test_a_pass_holds_for_another_clone(clone, tmp_path, kind):
+    assert "0 of 1 files failed; 0 had passed" in clone.check(kind).stdout
+    shutil.rmtree(clone.root)
+    assert "0 of 1 files failed; 1 had passed" in Clone(tmp_path / "second").check(kind).stdout
+
+
+@pytest.mark.parametrize("kind", ["tidy", "macos"])
+def test_a_header_that_breaks_fails_every_time(clone, kind):
+    assert clone.check(kind).returncode == 0
+    clone.write("daemon/a.h", "#error broken\n")
+    assert [clone.check(kind).returncode for _ in range(2)] == [1, 1]
+
+
+def test_removing_only_a_comment_is_noticed(clone):
+    clone.write("daemon/a.h", HEADER.format("0 /* NOLINT */"))
+    assert clone.check("tidy").returncode == 0
+    clone.write("daemon/a.h", HEADER.format("0"))
+    assert "use nullptr" in clone.check("tidy").stdout
+
+
+def test_new_settings_are_noticed(clone):
+    assert clone.check("tidy").returncode == 0
+    clone.write(".clang-tidy", SETTINGS.format("modernize-use-using"))
+    assert "instead of 'typedef'" in clone.check("tidy").stdout
+
+
+def test_new_flags_are_noticed(clone):
+    assert clone.check("tidy").returncode == 0
+    clone.configure("-Dnullptr=1.5")
+    assert clone.check("tidy").returncode == 1
+
+
+def test_the_macos_compile_takes_macos_files_and_refuses_linux_headers(clone):
+    clone.write("daemon/watch_linux.cc", "#include <sys/epoll.h>\n")
+    clone.write("daemon/watch_macos.cc", "#include <arm_neon.h>\n#include <sys/event.h>\n")
+    assert "0 of 2 files failed" in clone.check("macos").stdout
+    clone.write("daemon/watch_macos.cc", "#include <sys/epoll.h>\n")
+    assert "failed daemon/watch_macos.cc" in clone.check("macos").stdout
