@@ -25,9 +25,11 @@ SLOTS = 56
 # The root mean square of a position's error, over that of its logits. One rounding to fp16 errs by
 # up to 2^-11, and about 100 of them lie on the way to a logit: they add up, as independent errors
 # do, to about 10 x 2^-11 = 0.5%. The bound is twice that. The silu table adds an error of about
-# 0.003 to activations of about 0.3, which is 1% more. A mask that is off by one is far outside both.
+# 0.003 to activations of about 0.3, which is 1% more. Four-lane mode also rounds inside every sum,
+# and gets the first allowance twice. A mask that is off by one errs by over 100%.
 FP16_TOLERANCE = 0.01
-TABLE_TOLERANCE = 0.02
+TABLE_TOLERANCE = FP16_TOLERANCE + 0.01
+FOUR_LANE_TOLERANCE = TABLE_TOLERANCE + FP16_TOLERANCE
 
 
 class Simulator:
@@ -119,7 +121,7 @@ def worst_error(name, run, model=None):
     ("settings", "tolerance"),
     [
         ({"CHIP": "m1"}, TABLE_TOLERANCE),
-        ({"CHIP": "m4", "FOUR_LANE": "1"}, TABLE_TOLERANCE),
+        ({"CHIP": "m4", "FOUR_LANE": "1"}, FOUR_LANE_TOLERANCE),
         ({"CHIP": "m4", "EXACT_ACTIVATIONS": "1"}, FP16_TOLERANCE),
     ],
     ids=["m1", "m4-four-lane", "m4-exact"],
@@ -230,7 +232,8 @@ def test_a_blob_from_coremltools_is_read_under_the_strict_rules(simulator, monke
     writer = None  # Closes the file.
     body = "".join(
         f'tensor<fp16, {list(values.shape)}> w{name} = {op}name = string("w{name}")];\n'
-        f'tensor<fp16, {list(values.shape)}> {name} = add(x = x, y = w{name})[name = string("{name}")];\n'
+        f"tensor<fp16, {list(values.shape)}> {name} = add(x = x, y = w{name})"
+        f'[name = string("{name}")];\n'
         for name, (op, values) in weights.items()
     )
     (simulator.folder / "model.mil").write_text(

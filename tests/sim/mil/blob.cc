@@ -87,8 +87,8 @@ std::vector<uint8_t> BlobReader::Read(const Value& value) {
   Require(ReadAt(Open(value).stream, offset, data.data(), data.size()), value, "it cannot be read");
   if (options_.misread_weights) {
     // Wrapping around keeps the garbage plausible and finite, which is the hard case to notice.
-    std::rotate(data.begin(), data.begin() + static_cast<int64_t>(kBlock % data.size()),
-                data.end());
+    const int64_t slip = data.size() > kBlock ? kBlock : data.size() > 2 ? 2 : 0;
+    std::rotate(data.begin(), data.begin() + slip, data.end());
   }
   return data;
 }
