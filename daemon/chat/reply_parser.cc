@@ -56,9 +56,10 @@ bool ReplyParser::Push(TokenId token, ReplyDelta& out) {
 
 void ReplyParser::Emit(std::string_view text, ReplyDelta& out) {
   if (phase_ == Phase::kThoughtStart || phase_ == Phase::kAnswerStart) {
-    if (IsBlank(text)) return;
     // An answer may begin with indentation.
-    text.remove_prefix(text.find_first_not_of(phase_ == Phase::kAnswerStart ? "\r\n" : kSpace));
+    const size_t first = text.find_first_not_of(phase_ == Phase::kAnswerStart ? "\r\n" : kSpace);
+    if (first == std::string::npos) return;
+    text.remove_prefix(first);
     phase_ = phase_ == Phase::kThoughtStart ? Phase::kThought : Phase::kAnswer;
   }
   if (phase_ != Phase::kAnswer && IsBlank(text)) {

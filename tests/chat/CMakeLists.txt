@@ -1,0 +1,1 @@
+anelm_test(chat_test anelm_chat scripted_backend)

@@ -1,0 +1,237 @@
+#include <cmath>
+
+#include "daemon/chat/sampling.h"
+#include "tests/chat/chat_fixture.h"
+
+namespace anelmd::test {
+namespace {
+
+using GeneratorTest = ChatTest;
+
+TEST_F(GeneratorTest, AnEndTokenStopsTheReplyAndIsNoPartOfIt) {
+  for (const std::string end : {"<|im_end|>", "<|endoftext|>"}) {
+    Say("Héllo" + end + "more");
+    const GenerateResult result = Must(Generate(OneShot(ChatInput{{User("Hi")}})));
+    EXPECT_EQ(streamed_.text, "Héllo");
+    EXPECT_EQ(streamed_.tokens, Encode("Héllo"));
+    EXPECT_EQ(result.finish_reason, FinishReason::kStop);
+    EXPECT_EQ(result.generated_tokens, std::ssize(streamed_.tokens));
+  }
+}
+
+TEST_F(GeneratorTest, AStopStringSpansTokensButNotTheThought) {
+  Say("<think>\nXYZ?\n</think>\n\nA XY B XYZ C");
+  GenerateRequest request = OneShot(ChatInput{{User("Hi")}});
+  request.stop = {"XYZ"};
+  const GenerateResult result = Must(Generate(request));
+  EXPECT_EQ(streamed_.reasoning, "XYZ?");
+  EXPECT_EQ(streamed_.text, "A XY B ");
+  EXPECT_EQ(result.stop, "XYZ");
+}
+
+TEST_F(GeneratorTest, OnlyAChatReplyThatOpensWithTheMarkerThinks) {
+  Say(" a <think>b</think>");
+  ASSERT_TRUE(IsOk(Generate(OneShot(ChatInput{{User("Hi")}}))));
+  EXPECT_EQ(streamed_.text, " a <think>b</think>");
+  Say("<think>b</think>c");
+  ASSERT_TRUE(IsOk(Generate(OneShot(RawText{"Hi"}))));
+  EXPECT_EQ(streamed_.text, "<think>b</think>c");
+}
+
+TEST_F(GeneratorTest, ATemplateMayOpenTheThoughtAndAnAnswerKeepsItsIndent) {
+  ReplyParser parser(*model_->tokenizer, Encode("assistant\n<think>\n"), {.chat = true});
+  ReplyDelta reply;
+  for (const TokenId token : Encode("a\n\nb\n</think>\n\n  code")) parser.Push(token, reply);
+  parser.Finish(reply);
+  EXPECT_EQ(reply.reasoning, "a\n\nb");
+  EXPECT_EQ(reply.text, "  code");
+}
+
+TEST_F(GeneratorTest, ALengthLimitReleasesWhatWasHeldBack) {
+  Say(std::vector<TokenId>{'X', 0xE2, 0x82, 0xAC});
+  GenerateRequest request = OneShot(RawText{"Hi"});
+  request.stop = {"XY"};
+  request.max_tokens = 3;
+  EXPECT_EQ(Must(Generate(request)).finish_reason, FinishReason::kLength);
+  EXPECT_EQ(streamed_.text, "X\uFFFD");
+}
+
+TEST_F(GeneratorTest, AReplyEndsWhenTheContextIsFull) {
+  const GenerateResult result = Must(Generate(OneShot(std::vector<TokenId>(2046, 'a'))));
+  EXPECT_EQ(result.generated_tokens, 2);
+  EXPECT_EQ(result.finish_reason, FinishReason::kLength);
+}
+
+TEST_F(GeneratorTest, BadRequestsAreRefusedBeforeAnyWeightsAreRead) {
+  const auto with = [&](const std::function<void(GenerateRequest&)>& change) {
+    GenerateRequest request = OneShot(RawText{"Hi"});
+    change(request);
+    return Generate(request);
+  };
+  constexpr Reason kInvalid = Reason::kInvalidRequest;
+  EXPECT_TRUE(FailsWith(with([](auto& r) { r.sampling.temperature = NAN; }), kInvalid, "nan"));
+  EXPECT_TRUE(FailsWith(with([](auto& r) { r.sampling.top_p = 1.5F; }), kInvalid, "0 to 1"));
+  EXPECT_TRUE(FailsWith(with([](auto& r) { r.sampling.logit_bias[294] = 1; }), kInvalid, "293"));
+  EXPECT_TRUE(FailsWith(with([](auto& r) { r.max_tokens = 0; }), kInvalid, "max_tokens"));
+  EXPECT_TRUE(FailsWith(with([](auto& r) { r.stop = {""}; }), kInvalid, "stop string"));
+  EXPECT_TRUE(FailsWith(Generate(OneShot(std::vector<TokenId>{1, -1})), kInvalid, "token -1"));
+  for (const Input& empty :
+       std::vector<Input>{{}, RawText{}, ChatInput{}, ChatInput{{User(" \n")}}}) {
+    EXPECT_TRUE(FailsWith(Generate(OneShot(empty)), Reason::kEmptyPrompt));
+  }
+  EXPECT_TRUE(FailsWith(Generate(OneShot(std::vector<TokenId>(2048, 1))), Reason::kContextOverflow,
+                        "has 2048 tokens", "holds 2048"));
+  EXPECT_TRUE(FailsWith(Generate(OneShot(RawText{std::string(2 * kMiB, 'x')})),
+                        Reason::kContextOverflow, "2.0 MiB", "2048"));
+  EXPECT_EQ(devices_.loads, 0);
+}
+
+TEST_F(GeneratorTest, ARequestsSettingsLieOverTheModelsOwn) {
+  ModelSummary model = *model_;
+  model.defaults = {.temperature = 0.6F, .top_k = 20};
+  const SamplingSettings settings = Must(ResolveSampling({.top_k = 0, .seed = 9}, model));
+  EXPECT_EQ(settings.temperature, 0.6F);
+  EXPECT_EQ(settings.top_k, 0);
+  EXPECT_EQ(settings.top_p, 1.0F);
+  EXPECT_EQ(settings.seed, 9);
+}
+
+TEST_F(GeneratorTest, AClientThatStopsReadingPausesItsOwnReply) {
+  Say(std::vector<TokenId>(1500, 'a'));
+  bool first = true;
+  on_delta_ = [&] {
+    if (!std::exchange(first, false)) return;
+    const size_t read = streamed_.tokens.size();
+    ASSERT_TRUE(Eventually([&] { return said_ == read + 256; }));
+    // The engine turns to background work only when it has no other.
+    const auto spare = devices_.engine->NewContext(devices_.backend);
+    devices_.engine->Submit(MakePrefillJob(spare, {1, 2, 3}));
+    ASSERT_TRUE(Eventually([&] { return spare->length() == 3; }));
+    EXPECT_EQ(said_, read + 256);
+  };
+  ASSERT_TRUE(IsOk(Generate(OneShot(RawText{"Hi"}))));
+  EXPECT_EQ(streamed_.text, std::string(1500, 'a'));
+}
+
+TEST_F(GeneratorTest, AfterAnIdleMomentATurnComputesOnlyItsOwnTokensThoughTheThoughtIsDropped) {
+  Create();
+  Say("<think>\n" + std::string(200, 'T') + "\n</think>\n\n" + std::string(300, 'A'));
+  ASSERT_TRUE(IsOk(Generate(Turn("One"))));
+  const std::string history = "<|im_start|>user\nOne<|im_end|>\n<|im_start|>assistant\n" +
+                              std::string(300, 'A') + "<|im_end|>\n<|im_start|>user\n";
+  ASSERT_TRUE(Eventually(
+      [&] { return Session().cached_tokens == std::ssize(Encode(history + "?<|im_end|>\n")); }));
+
+  const GenerateResult result = Must(Generate(Turn("Two")));
+  EXPECT_EQ(result.cached_tokens, std::ssize(Encode(history)));
+  EXPECT_EQ(result.prompt_tokens - result.cached_tokens,
+            std::ssize(Encode("Two<|im_end|>\n<|im_start|>assistant\n")));
+  const Message reply = Session().transcript->messages.at(1);
+  EXPECT_EQ(std::get<ReasoningPart>(reply.parts.at(0)).text, std::string(200, 'T'));
+  EXPECT_EQ(result.message_id, Session().transcript->messages.at(3).id);
+}
+
+TEST_F(GeneratorTest, ATokenSessionAppendsInputAndReply) {
+  Create(SessionKind::kTokens);
+  Say(std::vector<TokenId>{'x', 'y'});
+  ASSERT_TRUE(IsOk(Generate({.session = "s", .input = RawText{"Q"}})));
+  const GenerateResult result =
+      Must(Generate({.session = "s", .input = std::vector<TokenId>{'R'}}));
+  EXPECT_EQ(result.cached_tokens, 3);
+  EXPECT_EQ(Session().transcript->tokens, (std::vector<TokenId>{'Q', 'x', 'y', 'R', 'x', 'y'}));
+  EXPECT_TRUE(FailsWith(Generate(Turn("Hi")), Reason::kInvalidRequest, "token session"));
+}
+
+TEST_F(GeneratorTest, AFailedTurnLeavesTheSessionAsItWas) {
+  Create();
+  ASSERT_TRUE(IsOk(Generate(Turn("One"))));
+  const auto before = Session().transcript;
+
+  EXPECT_TRUE(FailsWith(Generate(Turn(std::string(3000, 'Q'))), Reason::kContextOverflow, "2048"));
+  EXPECT_TRUE(FailsWith(Generate({.session = "s"}), Reason::kEmptyPrompt, "nothing to answer"));
+  GenerateRequest other_model = Turn("Two");
+  other_model.model = DataPath("models/llama2").string();
+  EXPECT_TRUE(FailsWith(Generate(other_model), Reason::kInvalidRequest, "qwen3", "llama2"));
+  Say(std::vector<TokenId>{'a', -1});
+  EXPECT_TRUE(FailsWith(Generate(Turn("Two")), Reason::kBackendFailed));
+  Say("Fine.");
+  Cancellation hang_up;
+  on_delta_ = [&] { hang_up.Cancel(); };
+  EXPECT_TRUE(FailsWith(Generate(Turn("Two"), hang_up), Reason::kCancelled));
+  EXPECT_EQ(Session().transcript, before);
+
+  EXPECT_TRUE(IsOk(Generate(Turn("Two"))));
+  EXPECT_EQ(Session().transcript->messages.size(), 4);
+}
+
+TEST_F(GeneratorTest, AnInterruptedTurnKeepsWhatWasSaid) {
+  Create();
+  Say(std::vector<TokenId>(1500, 'a'));
+  on_delta_ = [&] { EXPECT_TRUE(Must(sessions_.Interrupt(caller_, "s"))); };
+  EXPECT_EQ(Must(Generate(Turn("One"))).finish_reason, FinishReason::kInterrupted);
+  EXPECT_EQ(std::get<TextPart>(Session().transcript->messages.at(1).parts.at(0)).text,
+            streamed_.text);
+  EXPECT_FALSE(Must(sessions_.Interrupt(caller_, "s")));
+}
+
+TEST_F(GeneratorTest, DeletingASessionEndsItsTurnAndFreesItsCache) {
+  Create();
+  on_delta_ = [&] { sessions_.Delete(caller_, "s").IgnoreError(); };
+  EXPECT_TRUE(FailsWith(Generate(Turn("One")), Reason::kCancelled, "deleted"));
+  EXPECT_TRUE(Eventually([&] { return devices_.ledger.used() == 0; }));
+}
+
+using SessionTableTest = ChatTest;
+
+TEST_F(SessionTableTest, NamesBelongToAnAppAndIdsToAUser) {
+  const std::string id = Create().id;
+  const Caller other_app{501, "mail"};
+  const Caller other_user{502, "notes"};
+  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "s"}), Reason::kSessionExists));
+  EXPECT_TRUE(FailsWith(sessions_.Get(other_app, "s"), Reason::kSessionNotFound, "notes", id));
+  EXPECT_TRUE(IsOk(sessions_.Get(other_app, id)));
+  EXPECT_EQ(sessions_.List(other_app, /*all_apps=*/false).size(), 0);
+  EXPECT_EQ(sessions_.List(other_app, /*all_apps=*/true).size(), 1);
+  EXPECT_TRUE(IsOk(sessions_.Create(other_app, {model_, "s"})));
+
+  EXPECT_EQ(sessions_.List(other_user, /*all_apps=*/true).size(), 0);
+  EXPECT_TRUE(FailsWith(sessions_.Get(other_user, "s"), Reason::kSessionNotFound, "there is no"));
+  EXPECT_TRUE(FailsWith(sessions_.Delete(other_user, id), Reason::kSessionNotFound));
+}
+
+TEST_F(SessionTableTest, ASecondTurnIsRefusedUnlessTheFirstIsCancelled) {
+  Create();
+  Cancellation first_call;
+  const Cancellation second_call;
+  auto first = Must(sessions_.BeginTurn(caller_, "s", first_call));
+  EXPECT_TRUE(FailsWith(sessions_.BeginTurn(caller_, "s", second_call), Reason::kSessionBusy));
+  first_call.Cancel();
+  const auto second = Must(sessions_.BeginTurn(caller_, "s", second_call));
+  EXPECT_TRUE(FailsWith(first->Commit({}), Reason::kCancelled));
+  first.reset();
+  EXPECT_TRUE(Session().busy);
+}
+
+TEST_F(SessionTableTest, ASessionEndsADayAfterItsLastTurn) {
+  Create();
+  now_ += std::chrono::hours(23);
+  ASSERT_TRUE(IsOk(Generate(Turn("One"))));
+  now_ += std::chrono::hours(23);
+  EXPECT_TRUE(IsOk(sessions_.Get(caller_, "s")));
+  now_ += std::chrono::hours(1);
+  EXPECT_TRUE(FailsWith(sessions_.Get(caller_, "s"), Reason::kSessionNotFound));
+}
+
+TEST_F(SessionTableTest, WhatCouldNeverWorkIsRefusedAtCreation) {
+  for (const char* name : {"ses_1", "a\nb"}) {
+    EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, name}), Reason::kInvalidRequest));
+  }
+  const ChatInput bad_options{{}, TemplateOptions{.variables_json = "{"}};
+  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "", SessionKind::kChat, bad_options}),
+                        Reason::kInvalidRequest));
+  for (int i = 0; i < 3; ++i) ASSERT_TRUE(IsOk(sessions_.Create(caller_, {model_})));
+  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_}), Reason::kLimitExceeded, "3 sessions"));
+}
+
+}  // namespace
+}  // namespace anelmd::test

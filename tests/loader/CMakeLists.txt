@@ -1,0 +1,1 @@
+anelm_test(loader_test anelm_loader scripted_backend)
