@@ -1,0 +1,79 @@
+"""Fixtures for tests that run the real anelmd and anelmctl."""
+
+import contextlib
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+import stubs  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def short_folder():
+    """A folder whose path leaves room for a socket's name, which pytest's own may not."""
+    for program in (harness.ANELMD, harness.ANELMCTL):
+        assert program.exists(), f"{program} is missing; build it, or set ANELM_BUILD_DIR"
+    with tempfile.TemporaryDirectory(prefix="anelm-", dir="/tmp") as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def new_daemon(short_folder):
+    """new_daemon(*flags, env={...}, start=True) gives a Daemon that ends with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(*flags, env=None, start=True):
+            daemon = harness.Daemon(short_folder, *flags, env=env)
+            stack.callback(daemon.close)
+            return daemon.start() if start else daemon
+
+        yield make
+
+
+@pytest.fixture(scope="module")
+def daemon(short_folder):
+    """A daemon with 16-bit weights that a module's tests share."""
+    flags = ("--weights", "fp16", "--threads", 1)
+    with contextlib.closing(harness.Daemon(short_folder, *flags)) as shared:
+        yield shared.start()
+
+
+@pytest.fixture
+def copy_model(tmp_path):
+    """copy_model("qwen3") gives a copy of a tiny model that the test may change."""
+
+    def copy(name, folder=None):
+        return shutil.copytree(harness.MODELS / name, tmp_path.resolve() / (folder or name))
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def pb(tmp_path_factory):
+    """The messages of anelm.v1, as in pb.GenerateRequest(...)."""
+    pytest.importorskip("grpc_tools", reason="needs grpcio and grpcio-tools")
+    return stubs.generate(tmp_path_factory.mktemp("stubs"))
+
+
+@pytest.fixture
+def connect(pb):
+    """connect(daemon) gives a stubs.Client that is closed with the test."""
+    with contextlib.ExitStack() as stack:
+
+        def make(daemon):
+            client = stubs.Client(pb, daemon.socket)
+            stack.callback(client.channel.close)
+            return client
+
+        yield make
+
+
+@pytest.fixture
+def api(connect, daemon):
+    """A stubs.Client of the shared daemon."""
+    return connect(daemon)

@@ -1,0 +1,42 @@
+"""The daemon as a stock gRPC client sees it, through stubs generated from proto/."""
+
+import importlib
+import subprocess
+import sys
+from types import SimpleNamespace
+
+from harness import REPOSITORY
+
+SERVICES = {"admin": "Admin", "inference": "Inference", "model": "Model", "session": "Session"}
+
+
+def generate(folder):
+    """Returns a namespace of every message, enum value and stub class of anelm.v1."""
+    root = REPOSITORY / "proto"
+    sources = sorted(root.glob("anelm/v1/*.proto"))
+    outputs = [f"--python_out={folder}", f"--grpc_python_out={folder}"]
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{root}"]
+    subprocess.run([*protoc, *outputs, *sources], check=True)
+    sys.path.insert(0, str(folder))
+    names = {}
+    for source in sources:
+        for suffix in ("_pb2", "_pb2_grpc"):
+            names.update(vars(importlib.import_module(f"anelm.v1.{source.stem}{suffix}")))
+    return SimpleNamespace(**names)
+
+
+class Client:
+    """One connection, with the stubs `admin`, `inference`, `model` and `session`."""
+
+    def __init__(self, pb, socket):
+        import grpc
+
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+        self.channel = grpc.insecure_channel(f"unix:{socket}", options)
+        for name, service in SERVICES.items():
+            setattr(self, name, getattr(pb, f"{service}ServiceStub")(self.channel))
+
+
+def reason_of(error):
+    """The stable reason of a grpc.RpcError."""
+    return dict(error.trailing_metadata()).get("anelm-reason")
