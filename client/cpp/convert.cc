@@ -159,7 +159,7 @@ v1::CreateSessionRequest ToProto(const SessionOptions& options) {
 }
 
 Progress FromProto(const v1::Progress& progress) {
-  return {.stage = KnownUpTo(Stage::kReadingPrompt, progress.stage()),
+  return {.stage = KnownUpTo(Stage::kCompiling, progress.stage()),
           .done = progress.done(),
           .total = progress.total(),
           .item = progress.item()};

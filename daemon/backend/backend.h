@@ -2,10 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "daemon/base/cancel.h"
+#include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 
@@ -16,7 +21,7 @@ enum class SequenceId : uint64_t {};
 
 // What a backend is and what it can take. Constant for its life.
 struct BackendInfo {
-  std::string name;     // "cpu"
+  std::string name;     // "cpu" or "ane"
   std::string weights;  // how they are held, such as "int8"
   int64_t weight_bytes = 0;
   int vocab_size = 0;
@@ -53,6 +58,10 @@ struct ForkedSequence {
   int length = 0;
 };
 
+// Stands for one request while it waits for a backend, which holds it only weakly. Any thread may
+// call it, so it must be brief and must not use the backend.
+using Waker = std::shared_ptr<const std::function<void()>>;
+
 // One model on one device. It knows sequences and logits, and nothing of text or sessions.
 // Not thread-safe: its device's engine thread makes every call but info(). Naming a sequence that
 // is not open is a broken invariant.
@@ -74,8 +83,17 @@ class Backend {
 
   virtual void Close(SequenceId sequence) = 0;
 
+  // Starts whatever must happen before a sequence can grow to `length`, and never blocks. Gives
+  // nothing if steps can go ahead. Otherwise it gives the wait's progress, and calls `waker` when
+  // it is worth asking again. If the wait fails, those who waited get the error and a new request
+  // tries afresh. CONTEXT_OVERFLOW means that only a sequence this long cannot be served.
+  virtual absl::StatusOr<std::optional<Progress>> Prepare(int /*length*/, const Waker& /*waker*/) {
+    return std::optional<Progress>();
+  }
+
   // Appends tokens to distinct sequences, wholly or not at all. Fails with OUT_OF_MEMORY if the
   // KV budget is spent, and with INVALID_REQUEST past a limit of info() or for an unknown token.
+  // After a failure that MustRetry(), go back to Prepare(); the backend bounds the tries.
   virtual absl::StatusOr<Logits> Step(std::span<const StepEntry> entries) = 0;
 
   // The KV of positions [begin, end), for Import() on a backend with the same model.
@@ -85,5 +103,17 @@ class Backend {
   // Appends exported positions, wholly or not at all. They must begin at the sequence's length.
   virtual absl::Status Import(SequenceId sequence, std::span<const std::byte> exported) = 0;
 };
+
+// Marks the failure of a step that may succeed later, and tells such a failure.
+absl::Status RetryLater(absl::Status cause);
+bool MustRetry(const absl::Status& status);
+
+// Prepare() and Step() for a thread that may block, which the engine's may not. `length` is that of
+// the longest sequence after the step. `progress` may be empty.
+absl::Status WaitUntilPrepared(Backend& backend, int length, const ProgressCallback& progress,
+                               const Cancellation& cancellation);
+absl::StatusOr<Logits> StepWhenPrepared(Backend& backend, std::span<const StepEntry> entries,
+                                        int length, const ProgressCallback& progress,
+                                        const Cancellation& cancellation);
 
 }  // namespace anelmd

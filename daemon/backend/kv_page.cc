@@ -1,7 +1,5 @@
 #include "daemon/backend/kv_page.h"
 
-#include <atomic>
-
 #include "daemon/base/units.h"
 
 namespace anelmd {
@@ -21,9 +19,6 @@ absl::StatusOr<std::shared_ptr<KvPage>> KvPage::Allocate(KvLedger& ledger, int64
 }
 
 KvPage::KvPage(KvLedger& ledger, int64_t bytes, PageBuffer memory)
-    : ledger_(ledger), bytes_(bytes), memory_(std::move(memory)) {
-  static std::atomic<uint64_t> last_serial = 0;
-  serial_ = ++last_serial;
-}
+    : ledger_(ledger), bytes_(bytes), memory_(std::move(memory)) {}
 
 }  // namespace anelmd

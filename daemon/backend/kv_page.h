@@ -21,16 +21,12 @@ class KvPage {
 
   [[nodiscard]] uint16_t* data() const { return reinterpret_cast<uint16_t*>(memory_.data()); }
 
-  // Differs from that of every other page, living or dead, so a copy elsewhere can name its source.
-  [[nodiscard]] uint64_t serial() const { return serial_; }
-
  private:
   KvPage(KvLedger& ledger, int64_t bytes, PageBuffer memory);
 
   KvLedger& ledger_;
   int64_t bytes_;
   PageBuffer memory_;
-  uint64_t serial_;
 };
 
 }  // namespace anelmd

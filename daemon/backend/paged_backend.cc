@@ -8,7 +8,7 @@ namespace {
 
 // An export is this header, then fp16 [position][layer][head][key, value][head_dim].
 struct ExportHeader {
-  int32_t layers, heads, head_dim, begin, count;
+  int32_t layers, heads, head_dim, variant, begin, count;
 };
 
 size_t ElementsPerPosition(const KvLayout& layout) {
@@ -29,15 +29,11 @@ void ForEachHead(const KvLayout& layout, const PagedSequence& sequence, int begi
   }
 }
 
-void DropSparePages(PagedSequence& sequence) {
-  sequence.pages.resize(
-      std::min<size_t>(sequence.pages.size(), CeilDiv(sequence.length, kPageTokens)));
-}
-
 }  // namespace
 
-PagedBackend::PagedBackend(BackendInfo info, const KvLayout& layout, KvLedger& ledger)
-    : info_(std::move(info)), layout_(layout), ledger_(ledger) {
+PagedBackend::PagedBackend(BackendInfo info, const KvLayout& layout, KvLedger& ledger,
+                           KvEncoding encoding)
+    : info_(std::move(info)), layout_(layout), encoding_(encoding), ledger_(ledger) {
   info_.context = layout_.TokensWithin(ledger_.budget(), info_.context);
   info_.fork_shares_memory = true;
 }
@@ -46,6 +42,22 @@ PagedSequence& PagedBackend::Find(SequenceId sequence) {
   const auto found = sequences_.find(sequence);
   ANELM_CHECK(found != sequences_.end());
   return found->second;
+}
+
+void PagedBackend::DropPastLength(PagedSequence& sequence) {
+  const size_t length = sequence.length;
+  if (length < sequence.ids.size()) {
+    size_t held = length;
+    for (const auto& [id, other] : sequences_) {
+      if (&other == &sequence) continue;
+      const size_t common = std::min(other.ids.size(), sequence.ids.size());
+      while (held < common && other.ids[held] == sequence.ids[held]) ++held;
+    }
+    if (held < sequence.ids.size()) Forget(std::span(sequence.ids).subspan(held));
+    sequence.ids.resize(length);
+  }
+  sequence.pages.resize(std::min(sequence.pages.size(), CeilDiv<size_t>(length, kPageTokens)));
+  if (sequence.overflowed_at >= sequence.length) sequence.overflowed_at.reset();
 }
 
 SequenceId PagedBackend::Open() {
@@ -63,11 +75,14 @@ absl::StatusOr<ForkedSequence> PagedBackend::Fork(SequenceId source, int length)
 int PagedBackend::Truncate(SequenceId sequence, int length) {
   PagedSequence& paged = Find(sequence);
   paged.length = std::clamp(length, 0, paged.length);
-  DropSparePages(paged);
+  DropPastLength(paged);
   return paged.length;
 }
 
-void PagedBackend::Close(SequenceId sequence) { ANELM_CHECK(sequences_.erase(sequence) == 1); }
+void PagedBackend::Close(SequenceId sequence) {
+  Truncate(sequence, 0);
+  sequences_.erase(sequence);
+}
 
 absl::Status PagedBackend::CheckStep(std::span<const StepEntry> entries) {
   int64_t rows = 0;
@@ -113,6 +128,7 @@ absl::Status PagedBackend::MakeRoom(PagedSequence& sequence, int tokens) {
     ASSIGN_OR_RETURN(auto page, KvPage::Allocate(ledger_, layout_.page_bytes()));
     sequence.pages.push_back(std::move(page));
   }
+  for (int i = 0; i < tokens; ++i) sequence.ids.push_back(PositionId{++last_position_id_});
   return absl::OkStatus();
 }
 
@@ -131,7 +147,7 @@ absl::StatusOr<Logits> PagedBackend::Step(std::span<const StepEntry> entries) {
   for (const StepEntry& entry : entries) {
     PagedSequence& sequence = Find(entry.sequence);
     if (logits.ok()) sequence.length += static_cast<int>(entry.tokens.size());
-    DropSparePages(sequence);
+    DropPastLength(sequence);
   }
   return logits;
 }
@@ -143,8 +159,12 @@ absl::StatusOr<std::vector<std::byte>> PagedBackend::Export(SequenceId sequence,
     return Error(Reason::kInvalidRequest, "cannot export positions {} to {} of {}", begin, end,
                  paged.length);
   }
-  const ExportHeader header{layout_.layers(), layout_.heads(), layout_.head_dim(), begin,
-                            end - begin};
+  if (end > paged.overflowed_at.value_or(end)) {
+    return Error(Reason::kBackendFailed, "cannot export position {}, at which the model overflowed",
+                 *paged.overflowed_at);
+  }
+  const ExportHeader header{layout_.layers(),  layout_.heads(), layout_.head_dim(),
+                            encoding_.variant, begin,           end - begin};
   std::vector<uint16_t> body(ElementsPerPosition(layout_) * header.count);
   ForEachHead(layout_, paged, begin, end, body.data(),
               [this](auto... arguments) { layout_.Read(arguments...); });
@@ -159,7 +179,8 @@ absl::Status PagedBackend::Import(SequenceId sequence, std::span<const std::byte
   ExportHeader header{};
   if (exported.size() >= sizeof header) std::memcpy(&header, exported.data(), sizeof header);
   if (header.layers != layout_.layers() || header.heads != layout_.heads() ||
-      header.head_dim != layout_.head_dim() || header.begin != paged.length || header.count < 0 ||
+      header.head_dim != layout_.head_dim() || header.variant != encoding_.variant ||
+      header.begin != paged.length || header.count < 0 ||
       header.count > info_.context - paged.length ||
       exported.size() !=
           sizeof header + ElementsPerPosition(layout_) * header.count * sizeof(uint16_t)) {
@@ -168,8 +189,10 @@ absl::Status PagedBackend::Import(SequenceId sequence, std::span<const std::byte
   std::vector<uint16_t> body(ElementsPerPosition(layout_) * header.count);
   std::ranges::copy(exported.subspan(sizeof header),
                     std::as_writable_bytes(std::span(body)).begin());
-  if (std::ranges::any_of(body, [](uint16_t half) { return (half & 0x7C00U) == 0x7C00U; })) {
-    return Error(Reason::kInvalidRequest, "the exported KV holds a value that is not finite");
+  if (std::ranges::any_of(body,
+                          [this](uint16_t half) { return (half & 0x7FFFU) >= encoding_.limit; })) {
+    return Error(Reason::kInvalidRequest,
+                 "the exported KV holds a value that is too large or not finite");
   }
   const absl::Status room = MakeRoom(paged, header.count);
   if (room.ok()) {
@@ -177,7 +200,7 @@ absl::Status PagedBackend::Import(SequenceId sequence, std::span<const std::byte
                 [this](auto... arguments) { layout_.Write(arguments...); });
     paged.length += header.count;
   }
-  DropSparePages(paged);
+  DropPastLength(paged);
   return room;
 }
 

@@ -12,11 +12,14 @@ struct Progress {
     kDownloading,    // counts bytes
     kLoading,        // counts bytes
     kReadingPrompt,  // counts tokens
+    kCompiling,      // counts programs
   };
   Stage stage = Stage::kDownloading;
   int64_t done = 0;
   int64_t total = 0;  // 0 when unknown
-  std::string item;   // the file in hand, if any
+  std::string item;   // the file in hand, or the cause of a pause, if any
+
+  friend bool operator==(const Progress&, const Progress&) = default;
 };
 
 // Called on the working thread, so it must return promptly.

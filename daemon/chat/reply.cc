@@ -19,6 +19,7 @@ class Mailbox final : public ReplyListener {
  public:
   struct News {
     std::optional<int> computed_tokens;
+    std::optional<Progress> wait;
     ReplyDelta delta;
     std::optional<absl::Status> end;
   };
@@ -30,6 +31,12 @@ class Mailbox final : public ReplyListener {
   void OnPromptProgress(int computed_tokens) override {
     const absl::MutexLock lock(&mutex_);
     news_.computed_tokens = computed_tokens;
+    news_.wait.reset();
+  }
+
+  void OnWait(const Progress& progress) override {
+    const absl::MutexLock lock(&mutex_);
+    news_.wait = progress;
   }
 
   [[nodiscard]] bool Ready() const override {
@@ -39,6 +46,7 @@ class Mailbox final : public ReplyListener {
 
   bool Accept(TokenId token) override {
     const absl::MutexLock lock(&mutex_);
+    news_.wait.reset();
     last_token_ = Clock::now();
     if (!first_token_) first_token_ = last_token_;
     return parser_ != nullptr && parser_->Push(token, news_.delta);
@@ -69,7 +77,7 @@ class Mailbox final : public ReplyListener {
 
  private:
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return news_.computed_tokens || !news_.delta.empty() || news_.end;
+    return news_.computed_tokens || news_.wait || !news_.delta.empty() || news_.end;
   }
 
   mutable absl::Mutex mutex_;
@@ -117,9 +125,10 @@ absl::StatusOr<Reply> StreamReply(Engine& engine, std::shared_ptr<Context> conte
     if (!news.delta.empty()) {
       reply.whole.Append(news.delta);
       sink.delta(news.delta);
-    } else if (!ended) {
+    } else if (!ended && news.computed_tokens) {
       sink.progress({Progress::Stage::kReadingPrompt, *news.computed_tokens, prompt_tokens});
     }
+    if (!ended && news.wait) sink.progress(*news.wait);
   }
   RETURN_IF_ERROR(cancellation.Check());
   if (parser.stopped()) reply.finish_reason = FinishReason::kStop;

@@ -11,7 +11,20 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const char* thread_name) {
   return engine;
 }
 
+Engine::Engine()
+    : scheduler_([bell = bell_] {
+        const absl::MutexLock lock(&bell->mutex);
+        if (bell->engine != nullptr) bell->engine->Wake();
+      }) {
+  const absl::MutexLock lock(&bell_->mutex);
+  bell_->engine = this;
+}
+
 Engine::~Engine() {
+  {
+    const absl::MutexLock lock(&bell_->mutex);
+    bell_->engine = nullptr;
+  }
   {
     const absl::MutexLock lock(&mutex_);
     inbox_.stop = inbox_.news = true;

@@ -45,12 +45,19 @@ class Engine {
     bool stop = false;
   };
 
-  Engine() = default;
+  // How backends wake the engine, which they may outlive.
+  struct Bell {
+    absl::Mutex mutex;
+    Engine* engine ABSL_GUARDED_BY(mutex) = nullptr;
+  };
+
+  Engine();
   void Loop();
   Inbox TakeInbox(bool wait);
 
   absl::Mutex mutex_;
   Inbox inbox_ ABSL_GUARDED_BY(mutex_);
+  const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
   Scheduler scheduler_;  // only the thread uses it
   std::atomic<int> active_jobs_ = 0;
   Thread thread_;

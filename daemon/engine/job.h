@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/engine/context.h"
@@ -43,6 +44,8 @@ class Job {
   virtual void Begin(int /*cached_tokens*/) {}
   // After a step that left some of its tokens waiting.
   virtual void Advanced(int /*computed_tokens*/) {}
+  // While it sits out steps because its backend is not prepared, whenever there is news.
+  virtual void Waiting(const Progress& /*progress*/) {}
   // While false, it sits out steps. Call Engine::Wake() when that changes.
   [[nodiscard]] virtual bool Ready() const { return true; }
   // Once for each position that needs logits, in order. They are finite.

@@ -20,6 +20,7 @@ class ReplyJob final : public Job {
   void Advanced(int computed_tokens) override {
     if (!replying_) listener_->OnPromptProgress(computed_tokens);
   }
+  void Waiting(const Progress& progress) override { listener_->OnWait(progress); }
   [[nodiscard]] bool Ready() const override { return listener_->Ready(); }
   void End(absl::Status status) override { listener_->OnEnd(std::move(status)); }
 

@@ -20,6 +20,8 @@ class ReplyListener {
 
   virtual void OnBegin(int cached_tokens) = 0;
   virtual void OnPromptProgress(int computed_tokens) = 0;
+  // The backend is keeping the reply waiting, before its first token or after.
+  virtual void OnWait(const Progress& /*progress*/) {}
   // While false, the reply sits out steps. Call Engine::Wake() when that changes.
   [[nodiscard]] virtual bool Ready() const = 0;
   // Takes the next token, and says whether the reply goes on.

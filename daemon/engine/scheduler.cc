@@ -33,13 +33,18 @@ void Scheduler::Add(std::shared_ptr<Job> job) {
   if (context.length() == std::ssize(job->tokens_)) {
     job->End(absl::OkStatus());
   } else {
-    slots_.push_back({.job = std::move(job)});
+    slots_.push_back(
+        {.job = std::move(job), .waker = std::make_shared<const std::function<void()>>(wake_)});
   }
 }
 
 bool Scheduler::Step() {
   for (Slot& slot : slots_) {
-    if (slot.job->cancelled_) slot.outcome = Cancelled();
+    if (slot.job->cancelled_) {
+      slot.outcome = Cancelled();
+    } else {
+      AskBackend(slot);
+    }
   }
   RemoveEnded();
 
@@ -57,11 +62,23 @@ bool Scheduler::Step() {
   return true;
 }
 
+void Scheduler::AskBackend(Slot& slot) {
+  Job& job = *slot.job;
+  absl::StatusOr<std::optional<Progress>> wait =
+      job.context_->backend().Prepare(static_cast<int>(job.tokens_.size()), slot.waker);
+  if (!wait.ok()) {
+    slot.outcome = wait.status();
+  } else if (*wait != slot.wait) {
+    slot.wait = *std::move(wait);
+    if (slot.wait) job.Waiting(*slot.wait);
+  }
+}
+
 std::vector<Scheduler::Slot*> Scheduler::RunnableSlots() {
   std::vector<Slot*> runnable;
   Slot* first_set_aside = nullptr;
   for (Slot& slot : slots_) {
-    if (!slot.job->Ready()) continue;
+    if (slot.wait || !slot.job->Ready()) continue;
     if (!slot.set_aside) {
       runnable.push_back(&slot);
     } else if (first_set_aside == nullptr) {
@@ -87,6 +104,7 @@ void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& g
   }
   const absl::StatusOr<Logits> logits = stepping.front()->job->context_->backend().Step(entries);
   if (!logits.ok()) {
+    if (MustRetry(logits.status())) return;
     if (ReasonOf(logits.status()) == Reason::kOutOfMemory && FreeMemoryFor(stepping)) return;
     for (Slot* slot : stepping) slot->outcome = logits.status();
     return;
@@ -140,9 +158,9 @@ bool Scheduler::FreeMemoryFor(const std::vector<Slot*>& stepping) {
   if (stepping.front()->job->background_) return false;
   if (EvictIdleContext()) return true;
 
-  // The victim is background work, else a job whose client is not reading, else the newest.
+  // The victim is background work, else a job that is sitting out, else the newest.
   const auto dispensable = [](const Slot& slot) {
-    return slot.job->background_ ? 2 : static_cast<int>(!slot.job->Ready());
+    return slot.job->background_ ? 2 : static_cast<int>(slot.wait || !slot.job->Ready());
   };
   Slot* victim = nullptr;
   int contenders = 0;

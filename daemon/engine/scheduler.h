@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <unordered_set>
@@ -18,6 +19,10 @@ namespace anelmd {
 // job is set aside, and recomputed once another has ended.
 class Scheduler {
  public:
+  // Backends call `wake`, from any thread and even after the scheduler is gone, when a job that
+  // they keep waiting is worth another Step().
+  explicit Scheduler(std::function<void()> wake = [] {}) : wake_(std::move(wake)) {}
+
   // A context serves one job at a time, so this cancels an older job on the same one.
   void Add(std::shared_ptr<Job> job);
 
@@ -38,17 +43,21 @@ class Scheduler {
  private:
   struct Slot {
     std::shared_ptr<Job> job;
+    Waker waker;
+    std::optional<Progress> wait;
     uint64_t last_step = 0;
     bool set_aside = false;
     std::optional<absl::Status> outcome;
   };
 
+  static void AskBackend(Slot& slot);
   std::vector<Slot*> RunnableSlots();
   void Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants);
   void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
   bool FreeMemoryFor(const std::vector<Slot*>& stepping);
   void RemoveEnded();
 
+  std::function<void()> wake_;
   std::vector<Slot> slots_;  // oldest first
   std::unordered_set<Context*> resident_;
   uint64_t steps_ = 0;

@@ -140,6 +140,9 @@ void ToProto(const Progress& progress, v1::Progress& out) {
     case Progress::Stage::kReadingPrompt:
       out.set_stage(v1::STAGE_READING_PROMPT);
       break;
+    case Progress::Stage::kCompiling:
+      out.set_stage(v1::STAGE_COMPILING);
+      break;
   }
   out.set_done(progress.done);
   out.set_total(progress.total);

@@ -76,6 +76,8 @@ std::string_view LabelOf(anelm::Stage stage) {
       return "Loading";
     case anelm::Stage::kReadingPrompt:
       return "Reading the prompt";
+    case anelm::Stage::kCompiling:
+      return "Compiling";
     default:
       return "Working";
   }
@@ -89,6 +91,7 @@ std::vector<std::string> ProgressDetails(const anelm::Progress& progress, double
   std::string count = amount(progress.done);
   if (progress.total > 0) count += " / " + amount(progress.total);
   if (progress.stage == anelm::Stage::kReadingPrompt) count += " tokens";
+  if (progress.stage == anelm::Stage::kCompiling) count += " programs";
 
   std::vector<std::string> details = {count};
   if (per_second < 1) return details;

@@ -19,13 +19,14 @@ enum class Stage {
   kDownloading = 1,    // counts bytes
   kLoading = 2,        // counts bytes
   kReadingPrompt = 3,  // counts tokens
+  kCompiling = 4,      // counts programs; may also come in the middle of a reply
 };
 
 struct Progress {
   Stage stage = Stage::kUnknown;
   int64_t done = 0;
   int64_t total = 0;  // 0 when unknown
-  std::string item;   // the file in hand, if any
+  std::string item;   // the file in hand, or the cause of a pause, if any
 };
 
 // Cancels the calls that were given it, from any thread but not from a signal handler. Copies
