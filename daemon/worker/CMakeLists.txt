@@ -1,0 +1,4 @@
+anelm_library(anelm_worker EXCLUDE main.cc PUBLIC anelm_ane_device anelm_base anelm_platform)
+
+add_executable(anelm-worker main.cc)
+target_link_libraries(anelm-worker PRIVATE anelm_worker)
