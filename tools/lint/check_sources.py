@@ -23,8 +23,9 @@ CLANG_TIDY = "clang-tidy-19"
 
 # The macOS compile sees these of the host's headers, and none of its C library's.
 LIBRARY_HEADERS = (
-    *("absl", "benchmark", "CLI", "curl", "fmt", "gmock", "google", "grpc", "grpcpp", "gtest"),
-    *("histedit.h", "httplib.h", "nlohmann", "openssl", "spdlog", "toml++"),
+    *("absl", "benchmark", "brotli", "CLI", "curl", "fmt", "gmock", "google", "grpc", "grpcpp"),
+    *("gtest", "histedit.h", "httplib.h", "nlohmann", "openssl", "spdlog", "toml++"),
+    *("zconf.h", "zlib.h"),
 )
 
 # Stands in a command for a folder that is the check's own.
