@@ -107,9 +107,10 @@ TEST_P(KernelsTest, QuantizingErrsByAtMostHalfAStep) {
   std::vector<ActivationBlock> twin(6);
   kernels_.quantize(x.data(), 6, actual.data());
   kScalarKernels.quantize(x.data(), 6, twin.data());
-  EXPECT_TRUE(SameBits(actual, twin));
   for (size_t i = 0; i < x.size(); ++i) {
     const ActivationBlock& block = actual[i / kBlock];
+    EXPECT_EQ(block.scale, twin[i / kBlock].scale);
+    EXPECT_EQ(block.quants[i % kBlock], twin[i / kBlock].quants[i % kBlock]);
     EXPECT_NEAR(block.scale * block.quants[i % kBlock], x[i], 0.5001F * block.scale + 1e-30F);
   }
 }
@@ -122,7 +123,7 @@ TEST_P(KernelsTest, Int8ProductsAreExactWithinABlock) {
     std::fill_n(&x[row * kBlocks * kBlock], kBlock, row % 2 == 0 ? 1.0F : -1.0F);
   }
   std::vector<ActivationBlock> input(kMostRows * kBlocks);
-  kScalarKernels.quantize(x.data(), kMostRows * kBlocks, input.data());
+  kernels_.quantize(x.data(), kMostRows * kBlocks, input.data());
   std::vector<Int8WeightBlock> weights(kMostPanels * kBlocks);
   for (Int8WeightBlock& block : weights) {
     for (int lane = 0; lane < kLanes; ++lane) {

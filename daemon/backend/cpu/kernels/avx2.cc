@@ -6,7 +6,7 @@ namespace {
 
 // 16 lanes are two of the 16 registers.
 struct Avx2 {
-  static constexpr int kInt8Rows = 4;
+  static constexpr int kInt8Rows = 2;
   static constexpr int kInt8Vectors = 4;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 6;
@@ -17,9 +17,7 @@ struct Avx2 {
   struct Ints {
     __m256i low, high;
   };
-  struct Weights {
-    Ints values, magnitudes;
-  };
+  using Weights = Ints;
 
   static ANELM_INLINE Floats Splat(float x) { return {_mm256_set1_ps(x), _mm256_set1_ps(x)}; }
   static ANELM_INLINE Floats Load(const float* p) {
@@ -97,22 +95,26 @@ struct Avx2 {
 
   static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
     const auto* in = reinterpret_cast<const __m256i*>(p);
-    const Ints values = {_mm256_loadu_si256(in), _mm256_loadu_si256(in + 1)};
-    return {values, {_mm256_abs_epi8(values.low), _mm256_abs_epi8(values.high)}};
+    return {_mm256_loadu_si256(in), _mm256_loadu_si256(in + 1)};
   }
-  static ANELM_INLINE Ints StartDot(const ActivationBlock& /*input*/) {
-    return {_mm256_setzero_si256(), _mm256_setzero_si256()};
+  static ANELM_INLINE void PrepareDot(ActivationBlock& input) { simd::SplitSigns(input); }
+  static ANELM_INLINE Ints StartDot(const ActivationBlock& input) {
+    return {_mm256_set1_epi32(input.first_sum), _mm256_set1_epi32(input.first_sum)};
   }
-  // The multiplier wants one side unsigned, so the weight's sign moves to the input. Two
-  // products of at most 127 * 127 never saturate its 16 bits.
-  static ANELM_INLINE __m256i DotHalf(__m256i sums, __m256i values, __m256i magnitudes, __m256i x) {
-    const __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(x, values));
-    return _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+  static ANELM_INLINE __m256i DotHalf(__m256i sums, __m256i weights, __m256i magnitudes,
+                                      __m256i signs) {
+    const __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_xor_si256(weights, signs));
+    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+    // Left free, GCC starts every product of a tile before it ends one, and spills the sums.
+    asm volatile("" : "+x"(sums));
+    return sums;
   }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const int8_t* quants) {
-    const __m256i x = _mm256_set1_epi32(simd::FourQuants(quants));
-    return {DotHalf(sums.low, weights.values.low, weights.magnitudes.low, x),
-            DotHalf(sums.high, weights.values.high, weights.magnitudes.high, x)};
+  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
+                               int group) {
+    const __m256i magnitudes = _mm256_set1_epi32(simd::GroupOfFour(input.magnitudes, group));
+    const __m256i signs = _mm256_set1_epi32(simd::GroupOfFour(input.signs, group));
+    return {DotHalf(sums.low, weights.low, magnitudes, signs),
+            DotHalf(sums.high, weights.high, magnitudes, signs)};
   }
 };
 

@@ -3,8 +3,7 @@
 namespace anelmd::cpu {
 namespace {
 
-// VNNI multiplies unsigned by signed. Each weight is raised by 128, and a sum starts from the
-// input's `offset`, which takes that away again.
+// Each weight is raised by 128 to make it unsigned, and `first_sum` takes that away again.
 struct Avx512Vnni : simd::Avx512Floats<Avx512Vnni> {
   static constexpr int kInt8Rows = 6;
   static constexpr int kInt8Vectors = 12;
@@ -14,11 +13,17 @@ struct Avx512Vnni : simd::Avx512Floats<Avx512Vnni> {
   static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
     return _mm512_xor_si512(_mm512_loadu_si512(p), _mm512_set1_epi8(-128));
   }
-  static ANELM_INLINE Ints StartDot(const ActivationBlock& input) {
-    return _mm512_set1_epi32(input.offset);
+  static ANELM_INLINE void PrepareDot(ActivationBlock& input) {
+    const __m256i raised = _mm256_xor_si256(simd::LoadQuants(input), _mm256_set1_epi8(-128));
+    input.first_sum = -128 * (simd::SumOfUnsignedBytes(raised) - 128 * kBlock);
   }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const int8_t* quants) {
-    return _mm512_dpbusd_epi32(sums, weights, _mm512_set1_epi32(simd::FourQuants(quants)));
+  static ANELM_INLINE Ints StartDot(const ActivationBlock& input) {
+    return _mm512_set1_epi32(input.first_sum);
+  }
+  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
+                               int group) {
+    const __m512i quants = _mm512_set1_epi32(simd::GroupOfFour(input.quants, group));
+    return _mm512_dpbusd_epi32(sums, weights, quants);
   }
 };
 

@@ -22,7 +22,11 @@ inline constexpr int kAttentionKeys = 256;
 struct ActivationBlock {
   int8_t quants[kBlock];  // -127 to 127
   float scale;
-  int32_t offset;  // -128 * sum(quants), for instructions that take weights as unsigned
+  // x86 multiplies unsigned by signed, so its sets work these out once for all the weights. A
+  // block is therefore good only for the set that made it.
+  int32_t first_sum;
+  int8_t magnitudes[kBlock];
+  int8_t signs[kBlock];
 };
 
 // 32 inputs of one panel, in groups of four as dot-product instructions take them.

@@ -92,13 +92,15 @@ struct NeonDot {
   static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
     return {vld1q_s8(p), vld1q_s8(p + 16), vld1q_s8(p + 32), vld1q_s8(p + 48)};
   }
+  static ANELM_INLINE void PrepareDot(ActivationBlock& /*input*/) {}
   static ANELM_INLINE Ints StartDot(const ActivationBlock& /*input*/) {
     const int32x4_t zero = vdupq_n_s32(0);
     return {zero, zero, zero, zero};
   }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const int8_t* quants) {
+  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
+                               int group) {
     // A plain load is cheaper than a broadcast. Its unused half is still inside the block.
-    const int8x8_t x = vld1_s8(quants);
+    const int8x8_t x = vld1_s8(reinterpret_cast<const int8_t*>(&input) + 4 * group);
     return {vdotq_lane_s32(sums.a, weights.a, x, 0), vdotq_lane_s32(sums.b, weights.b, x, 0),
             vdotq_lane_s32(sums.c, weights.c, x, 0), vdotq_lane_s32(sums.d, weights.d, x, 0)};
   }

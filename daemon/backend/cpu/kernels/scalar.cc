@@ -36,10 +36,8 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     for (int i = 0; i < kBlock; ++i) max = std::max(max, std::abs(x[i]));
     const float inverse = max > kSmallestBlockMax ? 127.0F / max : 0.0F;
     out->scale = max / 127.0F;
-    out->offset = 0;
     for (int i = 0; i < kBlock; ++i) {
       out->quants[i] = static_cast<int8_t>(std::lrint(x[i] * inverse));
-      out->offset -= 128 * out->quants[i];
     }
   }
 }

@@ -32,14 +32,10 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     const typename S::Floats high = S::Load(x + kLanes);
     const float max = S::LargestLane(S::Max(S::Abs(low), S::Abs(high)));
     const typename S::Floats inverse = S::Splat(max > kSmallestBlockMax ? 127.0F / max : 0.0F);
-    const typename S::Ints low_quants = S::ToInts(S::Mul(low, inverse));
-    const typename S::Ints high_quants = S::ToInts(S::Mul(high, inverse));
-    S::StoreInt8(out->quants, low_quants);
-    S::StoreInt8(out->quants + kLanes, high_quants);
+    S::StoreInt8(out->quants, S::ToInts(S::Mul(low, inverse)));
+    S::StoreInt8(out->quants + kLanes, S::ToInts(S::Mul(high, inverse)));
     out->scale = max / 127.0F;
-    // Small integers add exactly as floats.
-    const float sum = S::SumLanes(S::Add(S::ToFloats(low_quants), S::ToFloats(high_quants)));
-    out->offset = sum >= -127.0F * kBlock ? -128 * static_cast<int32_t>(sum) : 0;
+    S::PrepareDot(*out);
   }
 }
 

@@ -8,7 +8,7 @@
 // between files. Hence everything is a template of `S`, which is local to its file, and nothing
 // calls the standard library. `S` has:
 //   Floats, Ints       16 lanes each, and the operations on them that are used here
-//   Weights            64 int8 weights, made ready for Dot()
+//   Weights            64 int8 weights, which Dot() multiplies by one group of a block's inputs
 //   kInt8Rows          the most rows in a tile, and
 //   kInt8Vectors       the most rows times panels; likewise kFloatRows and kFloatVectors
 namespace anelmd::cpu::simd {
@@ -125,8 +125,7 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
         Prefetch<S>(quants, kPrefetchBytes);
         const typename S::Weights ready = S::LoadWeights(quants);
         ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
-          sums[row][panel] =
-              S::Dot(sums[row][panel], ready, input[row * stride].quants + 4 * group);
+          sums[row][panel] = S::Dot(sums[row][panel], ready, input[row * stride], group);
         }
       }
     }
