@@ -16,7 +16,9 @@ template <typename T, typename Wanted>
 concept Is = std::is_same_v<std::remove_const_t<T>, Wanted>;
 
 // Each structure's fields, listed once for both directions.
-void Fields(auto& io, Is<ane::Port> auto& m) { io.All(m.name, m.direction, m.shape, m.buffer); }
+void Fields(auto& io, Is<ane::PortBinding> auto& m) {
+  io.All(m.name, m.direction, m.shape, m.buffer);
+}
 void Fields(auto& io, Is<LoadRequest> auto& m) { io.All(m.spec.folder, m.spec.ports); }
 void Fields(auto& /*io*/, Is<CancelLoadRequest> auto& /*m*/) {}
 void Fields(auto& io, Is<RunReply> auto& m) { io.All(m.status); }
@@ -31,7 +33,7 @@ void Fields(auto& io, Is<RunRequest> auto& m) {
          m.dispatch.reads);
 }
 
-using BufferIds = decltype(ane::Program::buffers);
+using BufferIds = decltype(ane::LoadedProgram::buffers);
 
 class Writer {
  public:
@@ -113,7 +115,9 @@ class Reader {
     }
   }
   void Get(bool& flag) { flag = NumberUpTo(1) == 1; }
-  void Get(ane::Port::Direction& direction) { direction = EnumUpTo(ane::Port::Direction::kOutput); }
+  void Get(ane::PortBinding::Direction& direction) {
+    direction = EnumUpTo(ane::PortBinding::Direction::kOutput);
+  }
   void Get(std::string& text) {
     const uint64_t length = NumberUpTo(rest_.size());
     text = rest_.substr(0, length);

@@ -51,7 +51,7 @@ struct Greeting {
 };
 struct LoadReply {
   absl::Status status;
-  ane::Program program;  // without the generation
+  ane::LoadedProgram program;  // without the generation
 };
 struct RunReply {
   absl::Status status;

@@ -73,9 +73,9 @@ class Server {
     loader_.Join();
     cancellation_ = std::make_unique<Cancellation>();
     loader_ = StartOrQuit("ane-load", [this, request] {
-      const absl::StatusOr<ane::Program> program = device_.Load(request.spec, *cancellation_);
+      const absl::StatusOr<ane::LoadedProgram> program = device_.Load(request.spec, *cancellation_);
       loading_ = false;
-      Answer(control_, LoadReply{program.status(), program.value_or(ane::Program())});
+      Answer(control_, LoadReply{program.status(), program.value_or(ane::LoadedProgram())});
     });
   }
 

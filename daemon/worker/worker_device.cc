@@ -27,8 +27,9 @@ class WorkerDevice : public ane::Device {
     return worker->generation() + (worker->lost() ? 1 : 0);
   }
 
-  absl::StatusOr<ane::Program> Load(const ane::ProgramSpec& spec, const Cancellation& cancellation,
-                                    const ane::PauseCallback& on_pause) override {
+  absl::StatusOr<ane::LoadedProgram> Load(const ane::ProgramSpec& spec,
+                                          const Cancellation& cancellation,
+                                          const ane::PauseCallback& on_pause) override {
     const OnCancel wake(cancellation, [this] {
       const std::lock_guard lock(mutex_);
       changed_.notify_all();
@@ -38,7 +39,7 @@ class WorkerDevice : public ane::Device {
     RETURN_IF_ERROR(cancellation.Check());
     loading_ = true;
     lock.unlock();
-    absl::StatusOr<ane::Program> program = LoadInTurn(spec, cancellation, on_pause);
+    absl::StatusOr<ane::LoadedProgram> program = LoadInTurn(spec, cancellation, on_pause);
     lock.lock();
     loading_ = false;
     changed_.notify_all();
@@ -73,9 +74,9 @@ class WorkerDevice : public ane::Device {
     return worker_;
   }
 
-  absl::StatusOr<ane::Program> LoadInTurn(const ane::ProgramSpec& spec,
-                                          const Cancellation& cancellation,
-                                          const ane::PauseCallback& on_pause) {
+  absl::StatusOr<ane::LoadedProgram> LoadInTurn(const ane::ProgramSpec& spec,
+                                                const Cancellation& cancellation,
+                                                const ane::PauseCallback& on_pause) {
     std::shared_ptr<WorkerProcess> worker = Current();
     RETURN_IF_ERROR(worker->AwaitAbandonedLoad(cancellation));
     if (const auto failed = worker->compile_failed_at()) {

@@ -118,14 +118,14 @@ absl::Status WorkerProcess::AwaitAbandonedLoad(const Cancellation& cancellation)
   return cancellation.Check();
 }
 
-absl::StatusOr<ane::Program> WorkerProcess::Load(const ane::ProgramSpec& spec,
-                                                 const Cancellation& cancellation) {
+absl::StatusOr<ane::LoadedProgram> WorkerProcess::Load(const ane::ProgramSpec& spec,
+                                                       const Cancellation& cancellation) {
   std::unique_lock lock(mutex_);
   if (!lost_at_) output_.Clear();
   awaited_ = Awaited::kLoad;
   reply_deadline_ = Clock::now() + options_.load_timeout;
   awaited_buffers_.clear();
-  for (const ane::Port& port : spec.ports) awaited_buffers_.insert(port.buffer);
+  for (const ane::PortBinding& port : spec.ports) awaited_buffers_.insert(port.buffer);
   lock.unlock();
 
   Tell(LoadRequest{spec});
@@ -340,7 +340,7 @@ absl::Status WorkerProcess::WithOutput(const absl::Status& status) {
                                 : ane::DeviceError(fault, message);
 }
 
-bool WorkerProcess::IsAnswer(const ane::Program& program) const {
+bool WorkerProcess::IsAnswer(const ane::LoadedProgram& program) const {
   return GenerationOf(program.id) == generation_ && !programs_.contains(program.id) &&
          program.buffers.size() == awaited_buffers_.size() &&
          std::ranges::all_of(program.buffers, [this](const auto& buffer) {

@@ -44,7 +44,8 @@ class WorkerProcess {
   // Waits until a cancelled load has ended, as Load() requires. Fails only if cancelled.
   absl::Status AwaitAbandonedLoad(const Cancellation& cancellation);
 
-  absl::StatusOr<ane::Program> Load(const ane::ProgramSpec& spec, const Cancellation& cancellation);
+  absl::StatusOr<ane::LoadedProgram> Load(const ane::ProgramSpec& spec,
+                                          const Cancellation& cancellation);
   void Unload(ane::ProgramId program);
   absl::Status Run(const ane::Dispatch& dispatch, const SharedStaging& staging);
   void Unmap(uint64_t staging);
@@ -83,7 +84,7 @@ class WorkerProcess {
   absl::Status WithOutput(const absl::Status& status);
 
   // These need `mutex_`.
-  [[nodiscard]] bool IsAnswer(const ane::Program& program) const;
+  [[nodiscard]] bool IsAnswer(const ane::LoadedProgram& program) const;
   [[nodiscard]] absl::Status CheckIds(const ane::Dispatch& dispatch) const;
   void IndexBuffers();
 

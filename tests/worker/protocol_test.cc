@@ -30,7 +30,7 @@ void ExpectStrict(const Message& message) {
 TEST(ProtocolTest, OnlyAWholeMessageIsAcceptedAndDamageIsHarmless) {
   const ane::BufferId buffer{7};
   ExpectStrict<ControlRequest>(
-      LoadRequest{{"/folder", {{"x", ane::Port::Direction::kOutput, {2, 3}, "buffer"}}}});
+      LoadRequest{{"/folder", {{"x", ane::PortBinding::Direction::kOutput, {2, 3}, "buffer"}}}});
   ExpectStrict<ControlRequest>(CancelLoadRequest{});
   ExpectStrict<ControlRequest>(UnloadRequest{ane::ProgramId{3}});
   ExpectStrict<ControlRequest>(UnmapRequest{4});

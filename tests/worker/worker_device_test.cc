@@ -56,7 +56,7 @@ class WorkerTest : public DeviceFixture {
 
   void Open() { Use(OpenWorkerDevice(options_)); }
 
-  absl::StatusOr<Program> LoadNotingPauses(const ProgramSpec& spec) {
+  absl::StatusOr<LoadedProgram> LoadNotingPauses(const ProgramSpec& spec) {
     return device_->Load(spec, Cancellation(),
                          [this](milliseconds pause) { pauses_.push_back(pause); });
   }
@@ -70,7 +70,7 @@ class WorkerTest : public DeviceFixture {
   void ExpectANewWorkerServes() {
     EXPECT_EQ(device_->generation(), 2);
     EXPECT_EQ(device_->info().programs_loaded, 0);
-    const Program program = Must(LoadNotingPauses(Scaler("new", 5)));
+    const LoadedProgram program = Must(LoadNotingPauses(Scaler("new", 5)));
     EXPECT_EQ(program.generation, 2);
     EXPECT_EQ(Must(Scale(program, {4})), Values{20});
   }
@@ -113,8 +113,8 @@ INSTANTIATE_TEST_SUITE_P(Each, FatalFaultTest,
 TEST_P(FatalFaultTest, InADispatchLosesEveryProgramAndTheNextLoadStartsANewWorker) {
   options_.run_timeout = milliseconds(300);
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
-  const Program second = Must(Load(Scaler("b", 3)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram second = Must(Load(Scaler("b", 3)));
   Must(Scale(first, {1}));
   Arm(GetParam().name);
   EXPECT_TRUE(IsLost(Scale(first, {1}), GetParam().at_execute));
@@ -132,7 +132,7 @@ TEST_P(FatalFaultTest, InADispatchLosesEveryProgramAndTheNextLoadStartsANewWorke
 TEST_P(FatalFaultTest, InACompileLosesEveryProgramAndTheNextWorkerPausesFirst) {
   options_.load_timeout = milliseconds(2000);
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
   Arm(std::string(GetParam().name) + " at=compile");
   const auto start = steady_clock::now();
   EXPECT_TRUE(IsLost(Load(Scaler("b", 3)), GetParam().at_load));
@@ -144,7 +144,7 @@ TEST_P(FatalFaultTest, InACompileLosesEveryProgramAndTheNextWorkerPausesFirst) {
 
 TEST_F(WorkerTest, AWorkerKilledWhileIdleIsNoticedAndReapedUnasked) {
   Open();
-  const Program program = Must(Load(Scaler("a", 2)));
+  const LoadedProgram program = Must(Load(Scaler("a", 2)));
   const pid_t pid = PidOf("load");
   kill(pid, SIGKILL);
   EXPECT_TRUE(Eventually([&] { return device_->generation() == 2 && !Exists(pid); }));
@@ -185,7 +185,7 @@ TEST_F(WorkerTest, TheLoadAfterAFailedCompileWaitsAndSaysSo) {
 TEST_F(WorkerTest, ThePauseIsFifteenSecondsOutlivesTheWorkerAndCanBeCancelled) {
   SetPause(worker::WorkerOptions().compile_pause);
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
   const ProgramSpec spec = Scaler("b", 2);
   Arm("compile-error\nabort");
   EXPECT_EQ(FaultOf(Load(spec).status()), Fault::kCompileFailed);

@@ -33,7 +33,7 @@ struct DeviceInfo {
 };
 
 // An input or output of a program's function `main`.
-struct Port {
+struct PortBinding {
   enum class Direction : uint8_t { kInput, kOutput };
 
   std::string name;  // as in the MIL text
@@ -49,12 +49,12 @@ struct ProgramSpec {
   // Holds model.mil and its weights. The device keeps the compiled form in a subfolder named
   // "compiled", and reuses it while the other files are untouched.
   std::filesystem::path folder;
-  std::vector<Port> ports;  // all of them
+  std::vector<PortBinding> ports;  // all of them
 };
 
-struct Program {
+struct LoadedProgram {
   ProgramId id = {};
-  std::map<std::string, BufferId, std::less<>> buffers;  // by Port::buffer
+  std::map<std::string, BufferId, std::less<>> buffers;  // by PortBinding::buffer
   uint64_t generation = 0;  // the program is lost once Device::generation() differs
   bool reused = false;      // no compile was needed
 };
@@ -142,8 +142,9 @@ class Device {
   // Blocks, perhaps for minutes, and loads take turns; dispatches go on meanwhile. A cancelled load
   // leaves nothing loaded. Programs that are meant to share buffers do so only if their
   // generations are equal.
-  virtual absl::StatusOr<Program> Load(const ProgramSpec& spec, const Cancellation& cancellation,
-                                       const PauseCallback& on_pause = {}) = 0;
+  virtual absl::StatusOr<LoadedProgram> Load(const ProgramSpec& spec,
+                                             const Cancellation& cancellation,
+                                             const PauseCallback& on_pause = {}) = 0;
 
   // Returns at once. The slot, and any buffer that no other program names, is free for the next
   // Load(). A lost or unknown id is ignored. A dispatch that races with it finishes or is refused.

@@ -44,11 +44,12 @@ bool IsValidShape(const std::vector<int64_t>& shape) {
   return !shape.empty() && shape.size() <= kMaxRank;
 }
 
-absl::Status CheckPorts(const std::vector<Port>& ports, const E5rtProgram::Buffers& existing) {
+absl::Status CheckPorts(const std::vector<PortBinding>& ports,
+                        const E5rtProgram::Buffers& existing) {
   std::map<std::string_view, const std::vector<int64_t>*> shapes;
   for (const auto& [name, buffer] : existing) shapes.emplace(name, &buffer->shape);
   std::set<std::string_view> names;
-  for (const Port& port : ports) {
+  for (const PortBinding& port : ports) {
     if (port.name.empty() || port.buffer.empty() || !names.insert(port.name).second) {
       return Error(Reason::kInternal, "port '{}' needs a name of its own, and a buffer", port.name);
     }
@@ -98,8 +99,8 @@ class E5rtDevice : public Device {
 
   [[nodiscard]] uint64_t generation() const override { return 1; }
 
-  absl::StatusOr<Program> Load(const ProgramSpec& spec, const Cancellation& cancellation,
-                               const PauseCallback& /*on_pause*/) override {
+  absl::StatusOr<LoadedProgram> Load(const ProgramSpec& spec, const Cancellation& cancellation,
+                                     const PauseCallback& /*on_pause*/) override {
     const OnCancel wake(cancellation, [this] {
       const std::lock_guard lock(mutex_);
       changed_.notify_all();
@@ -111,7 +112,7 @@ class E5rtDevice : public Device {
     RETURN_IF_ERROR(cancellation.Check());
     loading_ = true;
     lock.unlock();
-    absl::StatusOr<Program> program = LoadInTurn(spec, cancellation);
+    absl::StatusOr<LoadedProgram> program = LoadInTurn(spec, cancellation);
     lock.lock();
     loading_ = false;
     changed_.notify_all();
@@ -158,7 +159,8 @@ class E5rtDevice : public Device {
     std::vector<E5rtProgram*> programs;
   };
 
-  absl::StatusOr<Program> LoadInTurn(const ProgramSpec& spec, const Cancellation& cancellation) {
+  absl::StatusOr<LoadedProgram> LoadInTurn(const ProgramSpec& spec,
+                                           const Cancellation& cancellation) {
     if (const int loaded = info().programs_loaded; loaded >= kProgramBudget) {
       return DeviceError(Fault::kNoSlot,
                          fmt::format("the Neural Engine already holds {} programs, and the budget "
@@ -167,11 +169,11 @@ class E5rtDevice : public Device {
     }
     E5rtProgram::Buffers buffers = ExistingBuffers(spec.ports);
     RETURN_IF_ERROR(CheckPorts(spec.ports, buffers));
-    Program result;
+    LoadedProgram result;
     ASSIGN_OR_RETURN(std::unique_ptr<E5rtProgram> program, ReopenOrCompile(spec, result.reused));
     RETURN_IF_ERROR(cancellation.Check());
 
-    for (const Port& port : spec.ports) {
+    for (const PortBinding& port : spec.ports) {
       std::shared_ptr<const E5rtBuffer>& buffer = buffers[port.buffer];
       if (buffer == nullptr) {
         ASSIGN_OR_RETURN(buffer, E5rtBuffer::Allocate(*api_, BufferId{next_id_++}, port.shape));
@@ -207,11 +209,11 @@ class E5rtDevice : public Device {
                     info().programs_loaded, kProgramBudget, MessageOf(program.status())));
   }
 
-  E5rtProgram::Buffers ExistingBuffers(const std::vector<Port>& ports) const {
+  E5rtProgram::Buffers ExistingBuffers(const std::vector<PortBinding>& ports) const {
     const std::lock_guard lock(mutex_);
     E5rtProgram::Buffers found;
     for (const auto& [id, program] : programs_) {
-      for (const Port& port : ports) {
+      for (const PortBinding& port : ports) {
         const auto entry = program->buffers().find(port.buffer);
         if (entry != program->buffers().end()) found.insert(*entry);
       }

@@ -25,7 +25,7 @@ uint64_t ElementsOf(const std::vector<int64_t>& shape) {
 }
 
 // Axes of length 1 do not affect the layout, so the runtime may add or drop them.
-absl::Status CheckLayout(const E5rtApi& api, void* handle, const Port& port) {
+absl::Status CheckLayout(const E5rtApi& api, void* handle, const PortBinding& port) {
   constexpr uint64_t kMaxRank = 8;
   E5rtHandle desc(api.desc_release);
   RETURN_IF_ERROR(api.port_retain_desc(handle, desc.out()));
@@ -80,12 +80,11 @@ absl::StatusOr<std::shared_ptr<const E5rtBuffer>> E5rtBuffer::Allocate(
       E5rtBuffer{id, shape, std::move(handle), {static_cast<uint16_t*>(data), elements}});
 }
 
-E5rtProgram::E5rtProgram(const E5rtApi& api, std::vector<Port> ports)
+E5rtProgram::E5rtProgram(const E5rtApi& api, std::vector<PortBinding> ports)
     : api_(api), ports_(std::move(ports)) {}
 
-absl::StatusOr<std::unique_ptr<E5rtProgram>> E5rtProgram::Compile(const E5rtApi& api,
-                                                                  const CompiledFolder& folder,
-                                                                  const std::vector<Port>& ports) {
+absl::StatusOr<std::unique_ptr<E5rtProgram>> E5rtProgram::Compile(
+    const E5rtApi& api, const CompiledFolder& folder, const std::vector<PortBinding>& ports) {
   std::unique_ptr<E5rtProgram> program(new E5rtProgram(api, ports));
   program->source_path_ = folder.source().string();
   program->cache_path_ = folder.path().string();
@@ -118,7 +117,8 @@ absl::StatusOr<std::unique_ptr<E5rtProgram>> E5rtProgram::Compile(const E5rtApi&
 }
 
 absl::StatusOr<std::unique_ptr<E5rtProgram>> E5rtProgram::Reopen(
-    const E5rtApi& api, const std::filesystem::path& bundle, const std::vector<Port>& ports) {
+    const E5rtApi& api, const std::filesystem::path& bundle,
+    const std::vector<PortBinding>& ports) {
   std::unique_ptr<E5rtProgram> program(new E5rtProgram(api, ports));
   program->source_path_ = bundle.string();
   RETURN_IF_ERROR(api.library_open(program->library_.out(), program->source_path_.c_str()));
@@ -136,9 +136,9 @@ absl::Status E5rtProgram::LoadFromLibrary() {
   if (code == kDeviceLoadFailed) return DeviceError(Fault::kNoSlot, MessageOf(loaded));
   RETURN_IF_ERROR(loaded);
 
-  for (const Port& port : ports_) {
+  for (const PortBinding& port : ports_) {
     E5rtHandle& handle = port_handles_.emplace_back(api_.port_release);
-    const bool input = port.direction == Port::Direction::kInput;
+    const bool input = port.direction == PortBinding::Direction::kInput;
     const auto& retain = input ? api_.op_retain_input : api_.op_retain_output;
     const absl::Status retained = retain(op_.get(), port.name.c_str(), handle.out());
     if (FaultOf(retained) == Fault::kThrew) return retained;

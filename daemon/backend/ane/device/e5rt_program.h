@@ -32,12 +32,11 @@ class E5rtProgram {
 
   // Both of these load the program onto the device and check its ports' layout. kNoSlot if the
   // device refuses it.
-  static absl::StatusOr<std::unique_ptr<E5rtProgram>> Compile(const E5rtApi& api,
-                                                              const CompiledFolder& folder,
-                                                              const std::vector<Port>& ports);
+  static absl::StatusOr<std::unique_ptr<E5rtProgram>> Compile(
+      const E5rtApi& api, const CompiledFolder& folder, const std::vector<PortBinding>& ports);
   static absl::StatusOr<std::unique_ptr<E5rtProgram>> Reopen(const E5rtApi& api,
                                                              const std::filesystem::path& bundle,
-                                                             const std::vector<Port>& ports);
+                                                             const std::vector<PortBinding>& ports);
 
   // Call it once, with every buffer that a port names. The program keeps them alive.
   absl::Status Bind(Buffers buffers);
@@ -47,14 +46,14 @@ class E5rtProgram {
   [[nodiscard]] const Buffers& buffers() const { return buffers_; }
 
  private:
-  E5rtProgram(const E5rtApi& api, std::vector<Port> ports);
+  E5rtProgram(const E5rtApi& api, std::vector<PortBinding> ports);
 
   absl::Status LoadFromLibrary();
 
   const E5rtApi& api_;
 
   // The runtime holds on to some of the strings that it is given.
-  const std::vector<Port> ports_;
+  const std::vector<PortBinding> ports_;
   std::string source_path_;
   std::string cache_path_;
 

@@ -26,7 +26,7 @@ TEST_P(DeviceContract, SaysWhichChipIsSimulatedAndCountsItsPrograms) {
 
 TEST_P(DeviceContract, RunsAProgramOnEachNewInput) {
   Open();
-  const Program triple = Must(Load(Scaler("a", 3)));
+  const LoadedProgram triple = Must(Load(Scaler("a", 3)));
   EXPECT_EQ(triple.generation, device_->generation());
   EXPECT_EQ(Must(Scale(triple, {1, 2, 3, 4, 5, 6, 7, 8})), (Values{3, 6, 9, 12, 15, 18, 21, 24}));
   EXPECT_EQ(Must(Scale(triple, {-0.5})), Values{-1.5});
@@ -34,7 +34,7 @@ TEST_P(DeviceContract, RunsAProgramOnEachNewInput) {
 
 TEST_P(DeviceContract, AnAliasedBufferStartsAtZeroAndCarriesStateBetweenDispatches) {
   Open();
-  const Program sum = Must(Load(Accumulator()));
+  const LoadedProgram sum = Must(Load(Accumulator()));
   EXPECT_EQ(Must(Read(sum.buffers.at("sum"))), Values(8, 0));
   ASSERT_TRUE(IsOk(Write(sum.buffers.at("keep"), {1, 1, 1, 1, 0, 0, 0, 0})));
   ASSERT_TRUE(IsOk(Write(sum.buffers.at("x"), {1, 2, 3, 4, 5, 6, 7, 8})));
@@ -45,10 +45,10 @@ TEST_P(DeviceContract, AnAliasedBufferStartsAtZeroAndCarriesStateBetweenDispatch
 
 TEST_P(DeviceContract, OneProgramFeedsTheNextThroughASharedBuffer) {
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
   ProgramSpec spec = Scaler("b", 5);
   spec.ports[0].buffer = "a.y";
-  const Program second = Must(Load(spec));
+  const LoadedProgram second = Must(Load(spec));
   Stage({1, 2});
   ASSERT_TRUE(IsOk(device_->Run({.writes = {{first.buffers.at("a.x"), {2}}},
                                  .programs = {first.id, second.id},
@@ -60,10 +60,10 @@ TEST_P(DeviceContract, OneProgramFeedsTheNextThroughASharedBuffer) {
 TEST_P(DeviceContract, ABufferLivesAsLongAsAnyProgramThatNamesIt) {
   Open();
   const ProgramSpec spec = Scaler("a", 2);
-  const Program first = Must(Load(spec));
+  const LoadedProgram first = Must(Load(spec));
   const BufferId x = first.buffers.at("a.x");
   ASSERT_TRUE(IsOk(Write(x, Values(8, 7))));
-  const Program second = Must(Load(spec));
+  const LoadedProgram second = Must(Load(spec));
   EXPECT_EQ(second.buffers, first.buffers);
 
   device_->Unload(first.id);
@@ -141,12 +141,12 @@ TEST_P(DeviceContract, RefusesABlockOutOfBoundsAndDoesNothing) {
 
 TEST_P(DeviceContract, RefusesPortsThatDoNotMatchTheProgram) {
   Open();
-  const auto load_with = [this](const Port& x) {
+  const auto load_with = [this](const PortBinding& x) {
     ProgramSpec spec = Scaler("a", 2);
     spec.ports[0] = x;
     return Load(spec);
   };
-  constexpr auto kInput = Port::Direction::kInput;
+  constexpr auto kInput = PortBinding::Direction::kInput;
   EXPECT_TRUE(FailsWith(load_with({"x", kInput, {4, 2}, "in"}), Reason::kBackendFailed, "'x'",
                         "[4, 2]", "[2, 4]"));
   EXPECT_TRUE(FailsWith(load_with({"x", kInput, {8}, "a.y"}), Reason::kInternal, "cannot share"));
@@ -163,15 +163,15 @@ TEST_P(DeviceContract, RefusesARuntimeThatPadsItsPorts) {
 
 TEST_P(DeviceContract, TheSixteenthProgramIsRefusedUntilOneIsUnloaded) {
   Open();
-  std::vector<Program> programs(15);
+  std::vector<LoadedProgram> programs(15);
   for (int i = 0; i < 15; ++i) programs[i] = Must(Load(Scaler(std::to_string(i), i + 1)));
   const ProgramSpec extra = Scaler("extra", 2);
-  const absl::StatusOr<Program> refused = Load(extra);
+  const absl::StatusOr<LoadedProgram> refused = Load(extra);
   EXPECT_TRUE(FailsWith(refused, Reason::kLimitExceeded, "holds 15", "budget is 15"));
   EXPECT_EQ(FaultOf(refused.status()), Fault::kNoSlot);
   EXPECT_THAT(Logged("compile"), SizeIs(15));
 
-  for (Program& program : programs) {
+  for (LoadedProgram& program : programs) {
     device_->Unload(program.id);
     program = Must(Load(extra));
   }
@@ -180,10 +180,10 @@ TEST_P(DeviceContract, TheSixteenthProgramIsRefusedUntilOneIsUnloaded) {
 
 TEST_P(DeviceContract, ADeviceThatRefusesToLoadIsReportedWithBothCounts) {
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
   const ProgramSpec spec = Scaler("b", 3);
   Arm("load-error");
-  const absl::StatusOr<Program> refused = Load(spec);
+  const absl::StatusOr<LoadedProgram> refused = Load(spec);
   EXPECT_TRUE(FailsWith(refused, Reason::kLimitExceeded, "1 of its budget of 15", "returned 13",
                         "GetANEFModel"));
   EXPECT_EQ(FaultOf(refused.status()), Fault::kNoSlot);
@@ -193,14 +193,14 @@ TEST_P(DeviceContract, ADeviceThatRefusesToLoadIsReportedWithBothCounts) {
 
 TEST_P(DeviceContract, AFailedCompileOrExecuteLeavesTheProgramsLoaded) {
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
   Arm("execute-error");
   const absl::StatusOr<Values> failed = Scale(first, {4});
   EXPECT_TRUE(FailsWith(failed, Reason::kBackendFailed, "execute_sync returned"));
   EXPECT_EQ(FaultOf(failed.status()), Fault::kOther);
 
   Arm("compile-error");
-  const absl::StatusOr<Program> refused = Load(Scaler("b", 3));
+  const absl::StatusOr<LoadedProgram> refused = Load(Scaler("b", 3));
   EXPECT_TRUE(FailsWith(refused, Reason::kBackendFailed, "compiler refused", "returned 11"));
   EXPECT_EQ(FaultOf(refused.status()), Fault::kCompileFailed);
   EXPECT_EQ(Must(Scale(first, {4})), Values{8});
@@ -212,7 +212,7 @@ TEST_P(DeviceContract, ReusesACompiledProgramUntilAnyOfItsFilesChanges) {
   const ProgramSpec spec = Scaler("a", 2);
   EXPECT_FALSE(Must(Load(spec)).reused);
   Open();
-  const Program again = Must(Load(spec));
+  const LoadedProgram again = Must(Load(spec));
   EXPECT_TRUE(again.reused);
   EXPECT_EQ(Must(Scale(again, {4})), Values{8});
   EXPECT_THAT(Logged("compile"), SizeIs(1));
@@ -228,7 +228,7 @@ TEST_P(DeviceContract, CompilesAgainWhenTheSystemHasForgottenABundle) {
   Open();
   const ProgramSpec spec = Scaler("a", 2);
   device_->Unload(Must(Load(spec)).id);
-  const Program again = Must(Load(spec));
+  const LoadedProgram again = Must(Load(spec));
   EXPECT_FALSE(again.reused);
   EXPECT_THAT(Logged("reopen"), SizeIs(1));
   EXPECT_EQ(Must(Scale(again, {4})), Values{8});
@@ -238,7 +238,7 @@ TEST_P(DeviceContract, WorksWithoutAnyOptionalFunction) {
   Open(ANELM_MINIMAL_RUNTIME);
   const ProgramSpec spec = Scaler("a", 2);
   Must(Load(spec));
-  const Program again = Must(Load(spec));
+  const LoadedProgram again = Must(Load(spec));
   EXPECT_FALSE(again.reused);
   EXPECT_EQ(Must(Scale(again, {4})), Values{8});
   Arm("execute-error");
@@ -254,8 +254,8 @@ TEST_P(DeviceContract, NamesAMissingLibraryOrFunction) {
 
 TEST_P(DeviceContract, DispatchesAndUnloadsGoOnDuringASlowLoadWhichCanBeCancelled) {
   Open();
-  const Program first = Must(Load(Scaler("a", 2)));
-  const Program second = Must(Load(Scaler("b", 2)));
+  const LoadedProgram first = Must(Load(Scaler("a", 2)));
+  const LoadedProgram second = Must(Load(Scaler("b", 2)));
   const ProgramSpec slow = Scaler("c", 3);
   Arm("hang at=compile ms=1500");
   Cancellation cancellation;
@@ -276,7 +276,7 @@ TEST_P(DeviceContract, DispatchesAndUnloadsGoOnDuringASlowLoadWhichCanBeCancelle
 
 TEST_P(DeviceContract, UnloadNeitherWaitsForADispatchNorBreaksIt) {
   Open();
-  const Program program = Must(Load(Scaler("a", 2)));
+  const LoadedProgram program = Must(Load(Scaler("a", 2)));
   Arm("hang ms=1000");
   auto running = std::async(std::launch::async, [&] { return Scale(program, {4}); });
   ASSERT_TRUE(FaultBegins());
@@ -291,7 +291,7 @@ TEST_P(DeviceContract, ManyThreadsLoadRunAndUnloadAtOnce) {
     const ProgramSpec spec = Scaler(std::to_string(factor), factor);
     for (int round = 0; round < 25; ++round) {
       const std::unique_ptr<Staging> staging = Must(device_->NewStaging(1));
-      const Program program = Must(Load(spec));
+      const LoadedProgram program = Must(Load(spec));
       staging->data()[0] = 0x3C00;  // 1.0
       ASSERT_TRUE(IsOk(device_->Run({.writes = {{program.buffers.begin()->second, {1}}},
                                      .programs = {program.id},

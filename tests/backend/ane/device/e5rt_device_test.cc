@@ -22,7 +22,7 @@ TEST_F(E5rtDeviceTest, AnExceptionFromTheRuntimeBecomesAStatus) {
   const ProgramSpec spec = Scaler("a", 2);
   for (const char* fault : {"throw at=load", "throw"}) {
     Arm(fault);
-    const absl::StatusOr<Program> program = Load(spec);
+    const absl::StatusOr<LoadedProgram> program = Load(spec);
     const absl::Status status = program.ok() ? Scale(*program, {1}).status() : program.status();
     EXPECT_TRUE(FailsWith(status, Reason::kBackendFailed, "threw", "E5RTError")) << fault;
     EXPECT_EQ(FaultOf(status), Fault::kThrew);

@@ -12,8 +12,8 @@
 namespace anelmd::ane {
 namespace {
 
-constexpr auto kInput = Port::Direction::kInput;
-constexpr auto kOutput = Port::Direction::kOutput;
+constexpr auto kInput = PortBinding::Direction::kInput;
+constexpr auto kOutput = PortBinding::Direction::kOutput;
 
 std::string Mil(const std::string& function) {
   return R"(program(1.3)
@@ -100,11 +100,11 @@ ProgramSpec DeviceFixture::Accumulator() const {
            {"sum", kOutput, {2, 4}, "sum"}}};
 }
 
-absl::StatusOr<Program> DeviceFixture::Load(const ProgramSpec& spec) {
+absl::StatusOr<LoadedProgram> DeviceFixture::Load(const ProgramSpec& spec) {
   return device_->Load(spec, Cancellation());
 }
 
-absl::StatusOr<Values> DeviceFixture::Scale(const Program& scaler, const Values& x) {
+absl::StatusOr<Values> DeviceFixture::Scale(const LoadedProgram& scaler, const Values& x) {
   Stage(x);
   const Extent all = {std::ssize(x)};
   RETURN_IF_ERROR(device_->Run({.writes = {{scaler.buffers.begin()->second, all}},

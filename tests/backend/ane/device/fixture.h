@@ -42,10 +42,10 @@ class DeviceFixture : public ::testing::Test {
   // sum = sum * keep + x, over the buffers "sum", "keep" and "x" of shape [2, 4].
   [[nodiscard]] ProgramSpec Accumulator() const;
 
-  absl::StatusOr<Program> Load(const ProgramSpec& spec);
+  absl::StatusOr<LoadedProgram> Load(const ProgramSpec& spec);
 
   // Each of these is one dispatch. Scale() runs a Scaler() on `x`.
-  absl::StatusOr<Values> Scale(const Program& scaler, const Values& x);
+  absl::StatusOr<Values> Scale(const LoadedProgram& scaler, const Values& x);
   absl::Status Write(BufferId buffer, const Values& values);
   absl::StatusOr<Values> Read(BufferId buffer, int64_t count = 8);
 
