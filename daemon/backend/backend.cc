@@ -39,17 +39,24 @@ absl::Status RetryLater(absl::Status cause) {
 
 bool MustRetry(const absl::Status& status) { return status.GetPayload(kRetryPayload).has_value(); }
 
-absl::Status WaitUntilPrepared(Backend& backend, int length, const ProgressCallback& progress,
-                               const Cancellation& cancellation) {
+absl::Status WaitFor(
+    const std::function<absl::StatusOr<std::optional<Progress>>(const Waker&)>& ask,
+    const ProgressCallback& progress, const Cancellation& cancellation) {
   const auto bell = std::make_shared<Bell>();
   const Waker waker = std::make_shared<const std::function<void()>>([bell] { bell->Ring(); });
   const OnCancel on_cancel(cancellation, *waker);
   for (;; bell->Wait()) {
     RETURN_IF_ERROR(cancellation.Check());
-    ASSIGN_OR_RETURN(const std::optional<Progress> wait, backend.Prepare(length, waker));
+    ASSIGN_OR_RETURN(const std::optional<Progress> wait, ask(waker));
     if (!wait) return absl::OkStatus();
     if (progress) progress(*wait);
   }
+}
+
+absl::Status WaitUntilPrepared(Backend& backend, int length, const ProgressCallback& progress,
+                               const Cancellation& cancellation) {
+  return WaitFor([&](const Waker& waker) { return backend.Prepare(length, waker); }, progress,
+                 cancellation);
 }
 
 absl::StatusOr<Logits> StepWhenPrepared(Backend& backend, std::span<const StepEntry> entries,

@@ -108,6 +108,11 @@ class Backend {
 absl::Status RetryLater(absl::Status cause);
 bool MustRetry(const absl::Status& status);
 
+// Blocks until `ask`, which behaves as Prepare() does, gives nothing or fails.
+absl::Status WaitFor(
+    const std::function<absl::StatusOr<std::optional<Progress>>(const Waker&)>& ask,
+    const ProgressCallback& progress, const Cancellation& cancellation);
+
 // Prepare() and Step() for a thread that may block, which the engine's may not. `length` is that of
 // the longest sequence after the step. `progress` may be empty.
 absl::Status WaitUntilPrepared(Backend& backend, int length, const ProgressCallback& progress,
