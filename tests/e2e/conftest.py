@@ -9,8 +9,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+import fake_hub  # noqa: E402
 import harness  # noqa: E402
 import stubs  # noqa: E402
+import tiny  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -51,6 +53,20 @@ def copy_model(tmp_path):
         return shutil.copytree(harness.MODELS / name, tmp_path.resolve() / (folder or name))
 
     return copy
+
+
+@pytest.fixture
+def long_model(copy_model):
+    """A tiny model whose context is so long that a reply need never end."""
+    folder = copy_model("smollm2", "long")
+    tiny.edit_json(folder / "config.json", max_position_embeddings=1 << 20)
+    return folder
+
+
+@pytest.fixture
+def hub():
+    with contextlib.closing(fake_hub.FakeHub()) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
