@@ -19,6 +19,8 @@ namespace anelm::internal {
 namespace {
 
 constexpr size_t kMaxPathBytes = sizeof(sockaddr_un::sun_path) - 1;
+// anelmd keeps to macOS's limit everywhere, though Linux allows a little more.
+constexpr size_t kMaxDaemonPathBytes = 103;
 
 [[noreturn]] void FailToOpen() {
   const int error = errno;
@@ -55,7 +57,7 @@ std::string Explain(int error) {
     case EAGAIN:
       return "its server accepts no connections";
     case ENAMETOOLONG:
-      return fmt::format("too long: a socket's path holds {} bytes", kMaxPathBytes);
+      return fmt::format("too long: a socket's path holds {} bytes", kMaxDaemonPathBytes);
     default:
       return std::generic_category().message(error);
   }
@@ -116,6 +118,7 @@ Socket Socket::Connect(const SocketSearch& search) {
       CheckServer(socket.fd_, path);
       return socket;
     }
+    if (error == ENOENT && path.size() > kMaxDaemonPathBytes) error = ENAMETOOLONG;
     tried += fmt::format("{}{} ({})", tried.empty() ? "" : " or ", path, Explain(error));
   }
   throw Error(Code::kUnavailable, Reason::kNoDaemon,

@@ -42,6 +42,8 @@ def test_the_longest_socket_path_works_and_one_more_byte_is_explained(new_daemon
     daemon = new_daemon(env={"ANELM_SOCKET": longest + "s"}, start=False).launch()
     assert daemon.process.wait(TIMEOUT) != 0
     assert all(phrase in daemon.log() for phrase in ("104 bytes", "limit is 103", "shorter"))
+    message = daemon.error("status")["message"]
+    assert all(phrase in message for phrase in ("103 bytes", "shorter")), message
 
 
 def assert_told_of_the_stop(client):
