@@ -1,3 +1,3 @@
 anelm_library(anelm_hub
   PUBLIC anelm_base
-  PRIVATE anelm_model CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+  PRIVATE anelm_model anelm_text CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)

@@ -10,6 +10,7 @@
 #include "daemon/hub/model_files.h"
 #include "daemon/hub/names.h"
 #include "daemon/hub/remote.h"
+#include "daemon/text/utf8.h"
 
 namespace anelmd {
 namespace {
@@ -35,6 +36,11 @@ absl::StatusOr<ModelLocation> FindFolder(const fs::path& path) {
     return Error(Reason::kInvalidRequest,
                  "{} is a file; name the folder that holds the model's config.json, such as {}",
                  path.string(), path.parent_path().string());
+  }
+  // Callers get the name back as text, and must be able to use it again.
+  if (!IsValidUtf8(folder.native())) {
+    return Error(Reason::kInvalidRequest, "{} leads to {}, whose name is not UTF-8; rename it",
+                 path.string(), folder.string());
   }
   return ModelLocation{.name = folder.string(), .folder = folder, .bytes = BytesInUse(folder)};
 }

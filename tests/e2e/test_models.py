@@ -88,3 +88,19 @@ def test_every_way_to_write_a_folder_names_one_model(new_daemon, copy_model):
         where = folder if str(name).startswith("..") or name == "." else folder.parent
         assert daemon.json("run", name, *PROMPT, cwd=where)["model"] == str(folder)
     assert len(daemon.json("status")["loaded_models"]) == 1
+
+
+def test_a_folder_whose_name_is_not_utf8_breaks_no_listing(new_daemon, copy_model):
+    daemon = new_daemon()
+    try:
+        folder = copy_model("smollm2", os.fsdecode(b"caf\xe9"))
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    link = folder.with_name("link")
+    link.symlink_to(folder)
+    for name in (folder, link):
+        error = daemon.error("run", name, *PROMPT)
+        assert error["reason"] == "INVALID_REQUEST"
+        assert "UTF-8" in error["message"]
+    assert daemon.json("status")["loaded_models"] == []
+    assert daemon.json("models")["models"] == []
