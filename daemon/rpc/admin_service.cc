@@ -6,6 +6,7 @@
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_model.h"
 #include "daemon/rpc/services.h"
+#include "daemon/rpc/status_text.h"
 
 namespace anelmd {
 namespace {
@@ -29,7 +30,7 @@ class AdminService final : public v1::AdminService::CallbackService {
     out.set_version(std::string(Version()));
     out.set_pid(getpid());
     SetTime(std::chrono::steady_clock::now() - core_.started, *out.mutable_uptime());
-    out.set_socket(core_.socket.string());
+    out.set_socket(SendableText(core_.socket.native()));
 
     const DeviceStatus devices = core_.devices.Status();
     for (const std::string& backend : devices.backends) out.add_backends(backend);

@@ -1,13 +1,14 @@
 #include "daemon/rpc/describe_model.h"
 
 #include "daemon/chat/sampling.h"
+#include "daemon/rpc/status_text.h"
 
 namespace anelmd {
 
 void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model& out) {
-  out.set_name(model.location.name);
+  out.set_name(SendableText(model.location.name));
   out.set_revision(model.location.revision);
-  out.set_path(model.location.folder.string());
+  out.set_path(SendableText(model.location.folder.native()));
   out.set_architecture(model.spec.architecture);
   out.set_parameters(CountParameters(model.spec));
   out.set_disk_bytes(model.location.bytes);

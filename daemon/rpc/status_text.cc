@@ -26,13 +26,18 @@ size_t CharacterLength(std::string_view text) {
 
 }  // namespace
 
-std::string SendableStatusText(std::string_view text) {
+std::string SendableText(std::string_view text) {
   std::string valid;
   while (!text.empty()) {
     const size_t length = CharacterLength(text);
     valid += length == 0 ? "\xEF\xBF\xBD" : text.substr(0, length);
     text.remove_prefix(length == 0 ? 1 : length);
   }
+  return valid;
+}
+
+std::string SendableStatusText(std::string_view text) {
+  std::string valid = SendableText(text);
   if (valid.size() <= kMaxStatusTextBytes) return valid;
 
   constexpr std::string_view kGap = " [...] ";

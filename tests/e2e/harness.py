@@ -103,7 +103,7 @@ class Daemon:
         return self.log_path.read_text(errors="replace")
 
     def ctl(self, *arguments, input=b"", check=True, timeout=TIMEOUT, **options):
-        """Runs anelmctl. Its output must be valid UTF-8, and is returned with line ends intact."""
+        """Runs anelmctl. Output comes back as text with its line ends; stdout must be UTF-8."""
         done = subprocess.run(
             [ANELMCTL, *arguments_of(arguments)],
             input=input.encode() if isinstance(input, str) else input,
@@ -111,7 +111,7 @@ class Daemon:
             timeout=timeout,
             **{"env": self.env, **options},
         )
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        done.stdout, done.stderr = done.stdout.decode(), os.fsdecode(done.stderr)
         assert done.returncode == 0 or not check, f"{done.stdout}{done.stderr}\n{self.log()}"
         return done
 

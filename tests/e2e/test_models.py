@@ -104,3 +104,15 @@ def test_a_folder_whose_name_is_not_utf8_breaks_no_listing(new_daemon, copy_mode
         assert "UTF-8" in error["message"]
     assert daemon.json("status")["loaded_models"] == []
     assert daemon.json("models")["models"] == []
+
+
+def test_the_daemons_own_paths_need_not_be_utf8(new_daemon, hub, short_folder):
+    home = short_folder / os.fsdecode(b"caf\xe9")
+    try:
+        home.mkdir()
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    daemon = new_daemon(env=hub.env | {"HF_HOME": home, "ANELM_SOCKET": home / "sock"})
+    assert daemon.json("status")["socket"] == f"{short_folder}/caf\ufffd/sock"
+    assert daemon.json("pull", "test/tiny")["path"].startswith(f"{short_folder}/caf\ufffd/hub/")
+    assert reply(daemon, "test/tiny") == reply(daemon, MODEL)
