@@ -20,6 +20,9 @@ namespace {
 
 // Reflection is the one synchronous service: each of its open calls holds a thread.
 constexpr int kMaxReflectionThreads = 8;
+// gRPC's health service knows only the server as a whole until it is told these names.
+constexpr const char* kServiceNames[] = {"anelm.v1.AdminService", "anelm.v1.InferenceService",
+                                         "anelm.v1.ModelService", "anelm.v1.SessionService"};
 
 void SetUpGrpc() {
   // Never undone. After any write that had to wait, gRPC 1.51 can take ten seconds to shut down.
@@ -70,6 +73,9 @@ absl::Status ConnectionServer::Build(const Limits& limits) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   server_ = builder.BuildAndStart();
   if (!server_) return Error(Reason::kInternal, "gRPC could not start a server; see its log above");
+  for (const char* name : kServiceNames) {
+    server_->GetHealthCheckService()->SetServingStatus(name, /*serving=*/true);
+  }
   return absl::OkStatus();
 }
 

@@ -25,10 +25,11 @@ def failure_of(call):
     return failure.value
 
 
-def test_the_standard_health_service_answers(api):
+def test_the_standard_health_service_knows_each_service(api):
     check = api.channel.unary_unary("/grpc.health.v1.Health/Check")
     serving = b"\x08\x01"
-    assert check(b"", timeout=TIMEOUT) == serving
+    for name in ["", *NAMES]:
+        assert check(field(1, name.encode()), timeout=TIMEOUT) == serving
     unknown = failure_of(lambda: check(field(1, b"anelm.v1.Nothing"), timeout=TIMEOUT))
     assert unknown.code() == grpc.StatusCode.NOT_FOUND
 
