@@ -39,7 +39,7 @@ class AdminService final : public v1::AdminService::CallbackService {
     out.set_kv_used_bytes(devices.kv_used_bytes);
     out.set_kv_budget_bytes(devices.kv_budget_bytes);
     out.set_active_requests(devices.active_requests);
-    for (const LoadedModel& loaded : core_.loader.Loaded()) {
+    for (const LoadedModel& loaded : ListLoaded(core_, caller)) {
       DescribeModel(core_, *loaded.model, *out.add_loaded_models());
     }
 

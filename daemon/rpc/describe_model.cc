@@ -1,9 +1,20 @@
 #include "daemon/rpc/describe_model.h"
 
+#include <unistd.h>
+
 #include "daemon/chat/sampling.h"
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
+
+std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
+  std::vector<LoadedModel> models = core.loader.Loaded();
+  if (caller.uid != 0 && caller.uid != geteuid()) {
+    std::erase_if(
+        models, [](const LoadedModel& loaded) { return loaded.model->location.revision.empty(); });
+  }
+  return models;
+}
 
 void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model& out) {
   out.set_name(SendableText(model.location.name));

@@ -17,9 +17,9 @@ class ModelService final : public v1::ModelService::CallbackService {
   grpc::ServerUnaryReactor* ListModels(grpc::CallbackServerContext* context,
                                        const v1::ListModelsRequest* /*request*/,
                                        v1::ListModelsResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& /*call*/) {
+    return RunUnary(connection_, context, [=, this](Call& call) {
       std::vector<ModelSummary> models = core_.catalog.List();
-      for (const LoadedModel& loaded : core_.loader.Loaded()) {
+      for (const LoadedModel& loaded : ListLoaded(core_, CallerOf(call))) {
         if (std::ranges::count(models, loaded.model->identity, &ModelSummary::identity) == 0) {
           models.push_back(*loaded.model);
         }

@@ -57,3 +57,12 @@ def test_another_user_neither_sees_nor_touches_a_session(public, new_daemon, oth
     assert daemon.json(*turn, "diary", **other)["cached_tokens"] == 0
     assert daemon.error("session", "show", theirs)["reason"] == "SESSION_NOT_FOUND"
     assert daemon.json("session", "show", "diary")["messages"] == messages
+
+
+def test_another_user_sees_hub_models_but_no_folder_that_was_loaded(public, new_daemon, other, hub):
+    daemon = new_daemon("--socket-mode", 666, env=hub.env | {"ANELM_SOCKET": public / "sock"})
+    for model in (MODEL, "test/tiny"):
+        daemon.json("run", model, "Hi", "--max-tokens", 1)
+    for command, key in (("status", "loaded_models"), ("models", "models")):
+        assert {model["name"] for model in daemon.json(command)[key]} == {str(MODEL), "test/tiny"}
+        assert [model["name"] for model in daemon.json(command, **other)[key]] == ["test/tiny"]
