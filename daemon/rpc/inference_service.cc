@@ -1,4 +1,5 @@
 #include "anelm/v1/inference.grpc.pb.h"
+#include "daemon/base/units.h"
 #include "daemon/chat/prompts.h"
 #include "daemon/chat/scoring.h"
 #include "daemon/rpc/call.h"
@@ -7,6 +8,21 @@
 
 namespace anelmd {
 namespace {
+
+// Tokenizing takes about 100 bytes of memory for each byte of text, and cannot be cancelled. This
+// is about a million tokens, as many as Detokenize takes.
+constexpr int64_t kMaxTokenizeBytes = 4 * kMiB;
+
+absl::Status CheckTokenizeSize(const Input& input) {
+  int64_t bytes = 0;
+  if (const auto* raw = std::get_if<RawText>(&input)) bytes = std::ssize(raw->text);
+  if (const auto* chat = std::get_if<ChatInput>(&input)) {
+    bytes = TextBytes(chat->messages) + (chat->options ? TextBytes(*chat->options) : 0);
+  }
+  if (bytes <= kMaxTokenizeBytes) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded, "the text has {} bytes; tokenize at most {} at a time",
+               bytes, FormatBytes(kMaxTokenizeBytes));
+}
 
 SamplingRequest SamplingFrom(const v1::Sampling& proto) {
   SamplingRequest to;
@@ -91,6 +107,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
                                      v1::TokenizeResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const Input input, FromProto(request->input()));
+      RETURN_IF_ERROR(CheckTokenizeSize(input));
       ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
       ASSIGN_OR_RETURN(const Prompt prompt,
                        Render(*model, input, !request->omit_generation_prompt()));

@@ -109,6 +109,14 @@ def test_a_huge_prompt_is_refused_and_the_client_exits_at_once(daemon, megabytes
     assert_refused(daemon, ["run", MODEL], reason, input=prompt, timeout=8)
 
 
+def test_too_much_text_to_tokenize(daemon):
+    text = "x" * ((4 << 20) + 1)
+    chat = json.dumps([{"role": "user", "content": text}])
+    for flags, piped in (([], text), (["--messages", "-"], chat)):
+        command = ["tokenize", MODEL, *flags]
+        assert_refused(daemon, command, "LIMIT_EXCEEDED", "at most 4.0 MiB", input=piped)
+
+
 @pytest.mark.parametrize(
     "command", [["status"], ["run", MODEL, "Hi"], ["chat", MODEL], ["models"], ["session", "list"]]
 )
