@@ -60,3 +60,9 @@ def test_progress_is_drawn_only_on_a_terminal_and_never_in_the_answer(new_daemon
         assert terminal.wait() == 0
     assert terminal.process.communicate(timeout=TIMEOUT)[0] == b"ok"
     assert terminal.shown.endswith(b"\r\x1b[K")
+
+
+def test_help_is_also_a_command(daemon):
+    for command in ([], ["run"], ["session", "create"]):
+        text = daemon.ctl("help", *command).stdout
+        assert " ".join(["Usage: anelmctl", *command, "[OPTIONS]"]) in text

@@ -86,7 +86,13 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
         "  anelmctl status\n  anelmctl status --json > /dev/null || echo down");
   }
 
-  CommandLine Parse(std::span<const char* const> words) {
+  CommandLine Parse(std::span<const char* const> given) {
+    // `anelmctl help run` means `anelmctl run --help`.
+    std::vector<const char*> words(given.begin(), given.end());
+    if (words.size() > 1 && std::string_view(words[1]) == "help") {
+      words.erase(words.begin() + 1);
+      words.push_back("--help");
+    }
     try {
       app_.parse(static_cast<int>(words.size()), words.data());
     } catch (const CLI::CallForHelp&) {
