@@ -16,6 +16,10 @@
 namespace anelmd::ane {
 namespace {
 
+// Raise this when the same weights and scales come to be encoded otherwise, so that files from
+// before are not reused.
+constexpr uint64_t kEncodingVersion = 1;
+
 struct FileHeader {
   uint32_t tensors = 0;
   uint32_t version = 2;
@@ -57,6 +61,7 @@ BlobRef Blob::Add(std::vector<int> dims, std::span<const float> values) {
 
 BlobRef Blob::Add(std::shared_ptr<const Matrix> matrix, Block block) {
   digest_.Add(matrix->digest());
+  digest_.Add(kEncodingVersion);
   for (const int edge : {block.first_row, block.rows, block.first_column, block.columns}) {
     digest_.Add(edge);
   }

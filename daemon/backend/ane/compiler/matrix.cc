@@ -16,8 +16,10 @@ namespace {
 // in int8 and 0.1 in four bits; far more means that outliers have taken the range.
 constexpr double kMaxInt8Error = 0.03;
 constexpr double kMaxInt4Error = 0.14;
-// A few weights carry the residual's huge channels, and the mean hides an error in one of them.
-constexpr double kMaxInt4WorstError = 2.5;
+// The mean hides an error in one large weight. That matters most where the residual is written,
+// since a few such weights make its huge channels.
+constexpr double kMaxInt4WorstError = 4;
+constexpr double kMaxInt4WorstResidualError = 2.5;
 
 constexpr int kBatchValues = 1 << 18;
 
@@ -103,12 +105,13 @@ Matrix::Matrix(Tensor source, float output_scale)
 }
 
 absl::StatusOr<std::shared_ptr<const Matrix>> Matrix::Fit(const Tensor& source, WeightFormat format,
-                                                          float output_scale,
+                                                          bool feeds_residual, float output_scale,
                                                           const Cancellation& cancellation) {
   RETURN_IF_ERROR(cancellation.Check());
   if (format == WeightFormat::kInt4 && source.columns % 2 == 0) {
     auto matrix = std::make_shared<Matrix>(source, output_scale);
-    ASSIGN_OR_RETURN(const bool passed, matrix->TryInt4());
+    ASSIGN_OR_RETURN(const bool passed, matrix->TryInt4(feeds_residual ? kMaxInt4WorstResidualError
+                                                                       : kMaxInt4WorstError));
     if (passed) return matrix;
   }
   if (format != WeightFormat::kFp16) {
@@ -135,7 +138,7 @@ std::span<const float> Matrix::row_scales() const {
   return format_ == WeightFormat::kInt4 ? four_bit_.row_scales : int8_scales_;
 }
 
-absl::StatusOr<bool> Matrix::TryInt4() {
+absl::StatusOr<bool> Matrix::TryInt4(double max_worst_error) {
   format_ = WeightFormat::kInt4;
   std::vector<float> values(static_cast<size_t>(rows()) * columns());
   RETURN_IF_ERROR(source_.ReadRows(0, values));
@@ -149,7 +152,7 @@ absl::StatusOr<bool> Matrix::TryInt4() {
     RoundRow(row, rounded);
     meter.Add(exact, rounded);
   });
-  return meter.MeanWithin(kMaxInt4Error) && meter.WorstWithin(kMaxInt4WorstError);
+  return meter.MeanWithin(kMaxInt4Error) && meter.WorstWithin(max_worst_error);
 }
 
 absl::StatusOr<bool> Matrix::TryInt8(const Cancellation& cancellation) {

@@ -50,7 +50,8 @@ class Matrix {
  public:
   // Takes the first format from `format` towards fp16 whose measured error passes its gate.
   static absl::StatusOr<std::shared_ptr<const Matrix>> Fit(const Tensor& source,
-                                                           WeightFormat format, float output_scale,
+                                                           WeightFormat format, bool feeds_residual,
+                                                           float output_scale,
                                                            const Cancellation& cancellation);
 
   // Has the right sizes, and reads nothing.
@@ -79,7 +80,7 @@ class Matrix {
 
  private:
   // Each returns whether the format passed.
-  absl::StatusOr<bool> TryInt4();
+  absl::StatusOr<bool> TryInt4(double max_worst_error);
   absl::StatusOr<bool> TryInt8(const Cancellation& cancellation);
   absl::Status CheckFp16(const Cancellation& cancellation);
 

@@ -13,13 +13,13 @@ struct LinearKind {
   Linear LayerWeights::* source;
   LinearPlan LayerPlan::* plan;
   bool feeds_residual = false;
-  // Keys and values are few, and four bits cost them much accuracy.
+  // The value matrix is small, and four bits cost it much accuracy.
   WeightFormat narrowest = WeightFormat::kInt4;
 };
 
 constexpr std::array<LinearKind, 7> kLinearKinds = {{
     {&LayerWeights::query, &LayerPlan::query},
-    {&LayerWeights::key, &LayerPlan::key, false, WeightFormat::kInt8},
+    {&LayerWeights::key, &LayerPlan::key},
     {&LayerWeights::value, &LayerPlan::value, false, WeightFormat::kInt8},
     {&LayerWeights::attention_output, &LayerPlan::attention_output, true},
     {&LayerWeights::gate, &LayerPlan::gate},
@@ -81,19 +81,20 @@ absl::StatusOr<ModelPlan> PlanModel(const ModelSpec& spec, const ModelWeights& w
   for (const LayerWeights& layer : weights.layers) {
     for (const LinearKind& kind : kLinearKinds) done.total += (layer.*kind.source).weight.bytes();
   }
-  const auto plan_linear = [&](const Linear& linear, WeightFormat narrowest,
-                               float output_scale) -> absl::StatusOr<LinearPlan> {
-    LinearPlan plan;
-    ASSIGN_OR_RETURN(plan.matrix, Matrix::Fit(linear.weight, std::min(format, narrowest),
-                                              output_scale, cancellation));
-    ASSIGN_OR_RETURN(plan.bias, ReadVector(linear.bias));
-    done.done += linear.weight.bytes();
-    if (progress) progress(done);
-    return plan;
-  };
-
   ModelPlan plan{spec, chip};
   ASSIGN_OR_RETURN(plan.residual_scale, ChooseResidualScale(weights));
+  const auto plan_linear = [&](const Linear& linear, WeightFormat narrowest,
+                               bool feeds_residual) -> absl::StatusOr<LinearPlan> {
+    const float output_scale = feeds_residual ? plan.residual_scale : 1;
+    LinearPlan planned;
+    ASSIGN_OR_RETURN(planned.matrix, Matrix::Fit(linear.weight, std::min(format, narrowest),
+                                                 feeds_residual, output_scale, cancellation));
+    ASSIGN_OR_RETURN(planned.bias, ReadVector(linear.bias));
+    done.done += linear.weight.bytes();
+    if (progress) progress(done);
+    return planned;
+  };
+
   for (const LayerWeights& source : weights.layers) {
     LayerPlan& layer = plan.layers.emplace_back();
     ASSIGN_OR_RETURN(layer.attention_norm, ReadVector(source.attention_norm));
@@ -101,12 +102,12 @@ absl::StatusOr<ModelPlan> PlanModel(const ModelSpec& spec, const ModelWeights& w
     ASSIGN_OR_RETURN(layer.key_norm, ReadVector(source.key_norm));
     ASSIGN_OR_RETURN(layer.ffn_norm, ReadVector(source.ffn_norm));
     for (const LinearKind& kind : kLinearKinds) {
-      const float scale = kind.feeds_residual ? plan.residual_scale : 1;
-      ASSIGN_OR_RETURN(layer.*kind.plan, plan_linear(source.*kind.source, kind.narrowest, scale));
+      ASSIGN_OR_RETURN(layer.*kind.plan,
+                       plan_linear(source.*kind.source, kind.narrowest, kind.feeds_residual));
     }
   }
   ASSIGN_OR_RETURN(plan.final_norm, ReadVector(weights.final_norm));
-  ASSIGN_OR_RETURN(plan.head, plan_linear(head, kNarrowestHead, 1));
+  ASSIGN_OR_RETURN(plan.head, plan_linear(head, kNarrowestHead, false));
   return plan;
 }
 

@@ -1,11 +1,12 @@
 // The compiler as a command, for Python:
 //   ane_compiler_driver MODEL OUT CHIP FORMAT weights
-//     writes each effective matrix to OUT/<name> as raw f32, and prints the bytes by format
+//     writes each effective matrix to OUT/<name> as raw f32
 //   ane_compiler_driver MODEL OUT CHIP FORMAT programs FORM ROWS SLOTS
 //     writes a shape's and the head's folders to OUT, and prints the estimates. A MODEL that holds
 //     no model.safetensors gives only the MIL text
 //   ane_compiler_driver MODEL OUT CHIP FORMAT logits FORM ROWS SLOTS
-//     runs OUT/tokens.i32 on the simulator, writes OUT/logits.f32, and prints what overflowed
+//     runs OUT/tokens.i32 on the simulator, writes OUT/logits.f32, and prints the bytes in each
+//     format, then what overflowed
 
 #include <cstring>
 #include <exception>
@@ -59,8 +60,6 @@ void WriteWeights(const Compiler& compiler, const fs::path& out) {
     }
   }
   write(*weights.head, "lm_head.weight");
-  const auto bytes = compiler.BytesByFormat();
-  fmt::print("{} {} {}\n", bytes[0], bytes[1], bytes[2]);
 }
 
 void WritePrograms(const Compiler& compiler, bool with_weights, ane::Form form, ane::Shape shape,
@@ -104,6 +103,8 @@ void Run(const std::vector<std::string>& arguments) {
   const ane::Shape shape{std::stoi(arguments.at(6)), std::stoi(arguments.at(7))};
   if (command == "programs") return WritePrograms(compiler, with_weights, form, shape, out);
   if (command != "logits") throw std::runtime_error("unknown command " + command);
+  const auto bytes = compiler.BytesByFormat();
+  fmt::print("{} {} {}\n", bytes[0], bytes[1], bytes[2]);
   WriteLogits(SimulatedModel(compiler, form, shape, RulesOf(chip)), shape.rows, out);
 }
 

@@ -60,23 +60,29 @@ TEST(WeightsTest, FourBitsCopeWithRowsAndColumnsOfVeryDifferentSizes) {
 TEST(WeightsTest, BytesAreReportedByFormat) {
   const TinyModel model("llama3");
   const int64_t head = int64_t{model.spec.vocab_size} * 64;
-  const int64_t keys_and_values = 2 * 2 * 32 * 64;
-  const int64_t rest = 2 * (2 * 64 + 3 * 128) * 64;
-  const int64_t all = head + keys_and_values + rest;
+  const int64_t values = 2 * 32 * 64;
+  const int64_t rest = 2 * (2 * 64 + 32 + 3 * 128) * 64;
+  const int64_t all = head + values + rest;
   EXPECT_THAT(Compile(model, WeightFormat::kFp16).BytesByFormat(), ElementsAre(2 * all, 0, 0));
   EXPECT_THAT(Compile(model, WeightFormat::kInt8).BytesByFormat(), ElementsAre(0, all, 0));
   EXPECT_THAT(Compile(model, WeightFormat::kInt4).BytesByFormat(),
-              ElementsAre(0, head + keys_and_values, rest / 2));
+              ElementsAre(0, head + values, rest / 2));
 }
 
 TEST(WeightsTest, AMatrixThatFailsItsGateAloneGetsAWiderFormat) {
   TinyModel model("llama3");
+  model.spec.ffn_size = 512;
+  for (LayerWeights& layer : model.weights.layers) {
+    Randomize(layer.gate.weight, 512, 64, 0.1F);
+    Randomize(layer.up.weight, 512, 64, 0.1F);
+    Randomize(layer.down.weight, 64, 512, 0.1F);
+  }
   const auto plain = Compile(model, WeightFormat::kInt4).BytesByFormat();
   Tensor& up = model.weights.layers[0].up.weight;
   const int64_t elements = int64_t{up.rows} * up.columns;
 
   // The mean error is as ever, but that of the one large row is several times a usual weight.
-  Edit(up, [](int row, int, float value) { return row == 0 ? value * 100 : value; });
+  Edit(up, [](int row, int, float value) { return row == 0 ? value * 300 : value; });
   EXPECT_THAT(Compile(model, WeightFormat::kInt4).BytesByFormat(),
               ElementsAre(0, plain[1] + elements, plain[2] - elements / 2));
 
