@@ -144,7 +144,12 @@ absl::StatusOr<std::filesystem::path> Compiler::Write(const Program& program,
   std::filesystem::remove(link, error);
   if (!error) std::filesystem::create_hard_link(shared, link, error);
   if (error) return FileError("link", link, error.value());
-  RETURN_IF_ERROR(WriteFileAtomically(folder / "model.mil", program.mil));
+  // The device reuses what it compiled only while the files are untouched.
+  const std::filesystem::path source = folder / "model.mil";
+  if (const auto held = ReadFile(source, std::ssize(program.mil));
+      !held.ok() || *held != program.mil) {
+    RETURN_IF_ERROR(WriteFileAtomically(source, program.mil));
+  }
   return folder;
 }
 
