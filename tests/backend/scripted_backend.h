@@ -25,10 +25,15 @@ class ScriptedBackend final : public Backend {
   absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) override;
   int Truncate(SequenceId sequence, int length) override;
   void Close(SequenceId sequence) override;
+  absl::StatusOr<std::optional<Progress>> Prepare(int length, const Waker& waker) override {
+    return prepare ? prepare(length, waker) : Backend::Prepare(length, waker);
+  }
   absl::StatusOr<Logits> Step(std::span<const StepEntry> entries) override;
   absl::StatusOr<std::vector<std::byte>> Export(SequenceId sequence, int begin, int end) override;
   absl::Status Import(SequenceId sequence, std::span<const std::byte> exported) override;
 
+  // Stands in for Prepare(), if set.
+  std::function<absl::StatusOr<std::optional<Progress>>(int length, const Waker&)> prepare;
   // Runs first in each step, which fails with it.
   std::function<absl::Status()> before_step;
   // Truncating rounds down to a multiple of this, as in a backend that rewinds to checkpoints.

@@ -2,9 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <future>
 #include <numeric>
 #include <random>
 
+#include "daemon/engine/engine.h"
 #include "daemon/engine/jobs.h"
 #include "tests/backend/scripted_backend.h"
 #include "tests/support/status_matchers.h"
@@ -63,6 +65,7 @@ Tokens Prompt(int length, int first = 0) {
 struct Recorder final : ReplyListener {
   void OnBegin(int cached_tokens) override { cached = cached_tokens; }
   void OnPromptProgress(int computed_tokens) override { progress.push_back(computed_tokens); }
+  void OnWait(const Progress& wait) override { waits.push_back(wait.done); }
   [[nodiscard]] bool Ready() const override { return ready; }
   bool Accept(TokenId token) override {
     tokens.push_back(token);
@@ -75,6 +78,7 @@ struct Recorder final : ReplyListener {
 
   Tokens expected, tokens;
   std::vector<int> progress;
+  std::vector<int64_t> waits;
   int cached = -1;
   bool ready = true;
   std::optional<absl::Status> end;
@@ -169,6 +173,74 @@ TEST_F(SchedulerTest, ACancelledJobTakesNoFurtherStep) {
   EXPECT_FALSE(scheduler_.Step());
   EXPECT_TRUE(FailsWith(*reply->end, Reason::kCancelled));
   EXPECT_EQ(backend_->steps, 1);
+}
+
+using Wait = absl::StatusOr<std::optional<Progress>>;
+
+Wait Compiling(int done) { return std::optional(Progress{Progress::Stage::kCompiling, done, 2}); }
+Wait GoAhead() { return std::optional<Progress>(); }
+
+TEST_F(SchedulerTest, AReplyThatItsBackendKeepsWaitingSitsOutAndHearsEachChange) {
+  Wait long_ones = Compiling(0);
+  backend_->prepare = [&](int length, const Waker&) { return length > 20 ? long_ones : GoAhead(); };
+  const auto grows = Start(Prompt(18), 10);
+  const auto brief = Start(Prompt(3), 10);
+  const auto cancelled = Start(Prompt(30), 10);
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*brief));
+  EXPECT_EQ(grows->tokens.size(), 3);
+
+  cancelled->job.lock()->Cancel();
+  long_ones = Compiling(1);
+  EXPECT_FALSE(scheduler_.Step());
+  EXPECT_TRUE(FailsWith(*cancelled->end, Reason::kCancelled));
+  long_ones = GoAhead();
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*grows));
+  EXPECT_EQ(grows->waits, (std::vector<int64_t>{0, 1}));
+}
+
+TEST_F(SchedulerTest, AFailedWaitEndsOnlyTheJobThatWaited) {
+  backend_->prepare = [](int length, const Waker&) {
+    return length > 20 ? Wait(MakeError(Reason::kContextOverflow, "no shape")) : GoAhead();
+  };
+  const auto lengthy = Start(Prompt(30), 5);
+  const auto brief = Start(Prompt(3), 5);
+  RunUntilIdle();
+  EXPECT_TRUE(FailsWith(*lengthy->end, Reason::kContextOverflow));
+  EXPECT_TRUE(Finished(*brief));
+}
+
+TEST_F(SchedulerTest, AStepThatMustBeRetriedLosesNothing) {
+  int calls = 0;
+  backend_->before_step = [&] {
+    return ++calls % 2 == 0 ? RetryLater(MakeError(Reason::kBackendFailed, "lost"))
+                            : absl::OkStatus();
+  };
+  const auto reply = Start(Prompt(70), 10);
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*reply));
+}
+
+TEST_F(SchedulerTest, TheEngineSleepsUntilTheBackendWakesItAndMayBeWokenWhenGone) {
+  std::promise<Waker> asked;
+  std::atomic<int> questions = 0;
+  backend_->prepare = [&](int /*length*/, const Waker& waker) {
+    if (++questions > 1) return GoAhead();
+    asked.set_value(waker);
+    return Compiling(0);
+  };
+  auto engine = test::Must(Engine::Start("test"));
+  std::promise<absl::Status> ended;
+  engine->Submit(MakeScoreJob(engine->NewContext(backend_), Prompt(3), 1,
+                              [&](const auto& scores) { ended.set_value(scores.status()); }));
+  const Waker waker = asked.get_future().get();
+  std::future<absl::Status> end = ended.get_future();
+  EXPECT_EQ(end.wait_for(std::chrono::milliseconds(20)), std::future_status::timeout);
+  (*waker)();
+  EXPECT_TRUE(test::IsOk(end.get()));
+  engine.reset();
+  (*waker)();
 }
 
 TEST_F(SchedulerTest, APausedReplyDelaysNobodyAndLendsItsMemory) {

@@ -261,7 +261,7 @@ absl::StatusOr<std::shared_ptr<const ProgramChain>> ChainLoader::LoadChain(Entry
   RETURN_IF_ERROR(CheckRoom(entry));
   const auto on_pause = [this](std::chrono::milliseconds pause) {
     const std::scoped_lock lock(mutex_);
-    pause_ = fmt::format("pausing {} s after a failure",
+    pause_ = fmt::format("held up {} s by a failure",
                          std::chrono::ceil<std::chrono::seconds>(pause).count());
     WakeWaiters();
   };
