@@ -3,6 +3,8 @@
 #include <cstring>
 #include <thread>
 
+#include "daemon/backend/cpu/cpu_backend.h"
+#include "daemon/backend/cpu/kernels/dispatch.h"
 #include "daemon/base/units.h"
 #include "tests/backend/ane/simulated.h"
 #include "tests/backend/ane/watched_device.h"
@@ -98,6 +100,24 @@ TEST_P(AneTest, CreationLoadsTheHeadAndTheFirstShapeAndDestructionUnloadsThem) {
   EXPECT_EQ(device->info().programs_loaded, 2);
   backend_.reset();
   EXPECT_EQ(device->info().programs_loaded, 0);
+}
+
+TEST_P(AneTest, AModelOfSeveralProgramsAgreesWithTheCpu) {
+  model_.spec.layers = 26;
+  model_.spec.sliding_windows.resize(model_.spec.layers);
+  auto& layers = model_.weights.layers;
+  while (std::ssize(layers) < model_.spec.layers) layers.push_back(layers[layers.size() - 2]);
+  Start({kDecode});
+  ASSERT_GT(device_->info().programs_loaded, 2);
+
+  const cpu::Kernels& kernels = *cpu::SupportedKernels().front();
+  const auto pool = Must(cpu::ThreadPool::Create(1));
+  const auto packed = Must(cpu::PackModel(kernels, model_.spec, model_.weights, {.int8 = false}));
+  const auto cpu = cpu::MakeCpuBackend(kernels, *pool, packed, ledger_);
+  // Thirteen times the conformance suite's depth, so about four times its error.
+  EXPECT_LT(test::RelativeError(test::Feed(*backend_, backend_->Open(), text_.first(20), 8),
+                                test::Feed(*cpu, cpu->Open(), text_.first(20), 8)),
+            4e-2);
 }
 
 TEST_P(AneTest, EightChatsOf128TokensShareOneDispatchOf1024Slots) {
