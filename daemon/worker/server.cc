@@ -130,7 +130,7 @@ class Server {
 
 }  // namespace
 
-void Serve(const std::filesystem::path& library, uint64_t first_id) {
+void Serve(const std::filesystem::path& library, uint64_t first_id, int program_budget) {
   // The daemon takes the closing of this socket for the worker's end, so the original stays open
   // until the runtime's exit handlers have run.
   fcntl(kControlFd, F_SETFD, FD_CLOEXEC);
@@ -139,7 +139,7 @@ void Serve(const std::filesystem::path& library, uint64_t first_id) {
 
   alarm(kOpenSeconds);
   const absl::StatusOr<std::unique_ptr<ane::Device>> device =
-      ane::OpenE5rtDevice(library, first_id);
+      ane::OpenE5rtDevice(library, first_id, program_budget);
   alarm(0);
   Answer(control, Greeting{device.status(), device.ok() ? (*device)->info() : ane::DeviceInfo()});
   if (device.ok()) Server(**device, control, runs).Serve();

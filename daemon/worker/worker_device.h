@@ -9,8 +9,9 @@
 namespace anelmd::worker {
 
 struct WorkerOptions {
-  std::filesystem::path library;  // see ane::FindE5rtLibrary()
-  std::filesystem::path program;  // if empty, FindWorker() of the running executable
+  std::filesystem::path library;             // see ane::FindE5rtLibrary()
+  std::filesystem::path program;             // if empty, FindWorker() of the running executable
+  int program_budget = ane::kProgramBudget;  // more only for finding the system's own cap
 
   // A worker that takes longer than these is killed. The first dispatch of each program has the
   // longer limit, since the system finishes loading a program when it first runs.

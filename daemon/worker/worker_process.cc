@@ -45,11 +45,11 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> WorkerProcess::Start(
   ASSIGN_OR_RETURN(auto control, SocketPair());
   ASSIGN_OR_RETURN(auto runs, SocketPair());
   ASSIGN_OR_RETURN(auto output, SocketPair());
-  absl::StatusOr<ChildProcess> child =
-      ChildProcess::Spawn(options.program,
-                          {std::string(kProtocol), options.library.string(),
-                           std::to_string(generation << kGenerationShift)},
-                          output.second.get(), std::array{control.second.get(), runs.second.get()});
+  absl::StatusOr<ChildProcess> child = ChildProcess::Spawn(
+      options.program,
+      {std::string(kProtocol), options.library.string(),
+       std::to_string(generation << kGenerationShift), std::to_string(options.program_budget)},
+      output.second.get(), std::array{control.second.get(), runs.second.get()});
   if (!child.ok()) return StartError(MessageOf(child.status()));
   for (UniqueFd* theirs : {&control.second, &runs.second, &output.second}) theirs->Reset();
 

@@ -68,11 +68,12 @@ absl::Status CheckPorts(const std::vector<PortBinding>& ports,
 
 class E5rtDevice : public Device {
  public:
-  E5rtDevice(std::unique_ptr<const E5rtApi> api, uint64_t first_id)
+  E5rtDevice(std::unique_ptr<const E5rtApi> api, uint64_t first_id, int program_budget)
       : api_(std::move(api)), next_id_(first_id) {
     const std::optional<std::string> simulated = api_->SimulatedChip();
     info_.chip = simulated ? *simulated : ChipName();
     info_.os_build = OsBuild();
+    info_.program_budget = program_budget;
     info_.simulated = simulated.has_value();
   }
 
@@ -161,11 +162,11 @@ class E5rtDevice : public Device {
 
   absl::StatusOr<LoadedProgram> LoadInTurn(const ProgramSpec& spec,
                                            const Cancellation& cancellation) {
-    if (const int loaded = info().programs_loaded; loaded >= kProgramBudget) {
+    if (const int loaded = info().programs_loaded; loaded >= info().program_budget) {
       return DeviceError(Fault::kNoSlot,
                          fmt::format("the Neural Engine already holds {} programs, and the budget "
                                      "is {}; unload a model",
-                                     loaded, kProgramBudget));
+                                     loaded, info().program_budget));
     }
     E5rtProgram::Buffers buffers = ExistingBuffers(spec.ports);
     RETURN_IF_ERROR(CheckPorts(spec.ports, buffers));
@@ -206,7 +207,7 @@ class E5rtDevice : public Device {
         Fault::kNoSlot,
         fmt::format("the Neural Engine refused a program while anelm held {} of its budget of {} "
                     "({}); other apps share the engine, so close one or unload a model",
-                    info().programs_loaded, kProgramBudget, MessageOf(program.status())));
+                    info().programs_loaded, info().program_budget, MessageOf(program.status())));
   }
 
   E5rtProgram::Buffers ExistingBuffers(const std::vector<PortBinding>& ports) const {
@@ -331,9 +332,9 @@ absl::StatusOr<std::filesystem::path> FindE5rtLibrary(const Environment& environ
 }
 
 absl::StatusOr<std::unique_ptr<Device>> OpenE5rtDevice(const std::filesystem::path& library,
-                                                       uint64_t first_id) {
+                                                       uint64_t first_id, int program_budget) {
   ASSIGN_OR_RETURN(std::unique_ptr<const E5rtApi> api, E5rtApi::Open(library));
-  auto device = std::make_unique<E5rtDevice>(std::move(api), first_id);
+  auto device = std::make_unique<E5rtDevice>(std::move(api), first_id, program_budget);
   RETURN_IF_ERROR(device->Start());
   return device;
 }

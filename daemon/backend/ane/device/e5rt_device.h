@@ -17,7 +17,8 @@ absl::StatusOr<std::filesystem::path> FindE5rtLibrary(const Environment& environ
 // It shares the runtime's fate in a crash or a hang, notices a cancellation only before and after a
 // compile, and does not pause after a failed one. The daemon therefore runs it in a worker.
 absl::StatusOr<std::unique_ptr<Device>> OpenE5rtDevice(const std::filesystem::path& library,
-                                                       uint64_t first_id = 1);
+                                                       uint64_t first_id = 1,
+                                                       int program_budget = kProgramBudget);
 
 // The size of a staging area. OUT_OF_MEMORY if no machine could hold it.
 absl::StatusOr<size_t> StagingBytes(int64_t elements);
