@@ -53,9 +53,20 @@ class LadderBackend final : public AneBackend {
                         kRefillBytesPerSecond) {}
 
   absl::Status Start(const ModelSpec& spec) {
+    ChainLoader::Check check;
+    if (options_.check) {
+      check = [this, spec](const ChainLoader::Loaded& loaded, const Cancellation& cancellation) {
+        return Check(spec, loaded, cancellation);
+      };
+    }
+    ASSIGN_OR_RETURN(auto loader, ChainLoader::Start(*device_, compiler_, options_, check));
+    return Start(spec, std::move(loader));
+  }
+
+  absl::Status Start(const ModelSpec& spec, std::unique_ptr<ChainLoader> loader) {
+    loader_ = std::move(loader);
     ASSIGN_OR_RETURN(dispatcher_,
                      Dispatcher::Create(*device_, spec, compiler_, options_.form, options_.ladder));
-    ASSIGN_OR_RETURN(loader_, ChainLoader::Start(*device_, compiler_, options_));
     for (const Shape shape : options_.ladder) {
       rungs_.push_back({shape, compiler_.EstimateStepSeconds(options_.form, shape)});
     }
@@ -89,6 +100,21 @@ class LadderBackend final : public AneBackend {
     int first_logit_row = 0;  // among the step's
     int done = 0;             // of its tokens
   };
+
+  // On the loader's thread.
+  absl::Status Check(const ModelSpec& spec, const ChainLoader::Loaded& loaded,
+                     const Cancellation& cancellation) const {
+    const Shape shape = loaded.shapes.front()->shape();
+    KvLedger ledger(std::numeric_limits<int64_t>::max());
+    LadderBackend alone(device_, spec, compiler_, {.form = options_.form, .ladder = {shape}},
+                        ledger);
+    RETURN_IF_ERROR(alone.Start(spec, ChainLoader::Holding(*device_, compiler_, loaded)));
+    RETURN_IF_ERROR(options_.check(shape, alone, cancellation));
+    // Serving starts from a zeroed arena.
+    return alone.dispatcher_->IsBlank(*loaded.shapes.front())
+               ? absl::OkStatus()
+               : RetryLater(MakeError(Reason::kBackendFailed, "the arena could not be zeroed"));
+  }
 
   absl::StatusOr<Logits> Compute(std::span<const PagedEntry> entries) override {
     absl::Status status = TryStep(entries);

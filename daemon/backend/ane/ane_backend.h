@@ -3,11 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "daemon/backend/ane/compiler/compiler.h"
 #include "daemon/backend/ane/device/device.h"
+#include "daemon/backend/ane/tenants.h"
 #include "daemon/backend/kv_ledger.h"
 #include "daemon/backend/paged_backend.h"
 #include "daemon/base/cancel.h"
@@ -22,6 +24,12 @@ struct BackendOptions {
   std::vector<Shape> ladder;
   // As for Compiler::Write(). Backends of one compiler may share it.
   std::filesystem::path root;
+  // If set, a load that is waited for may take program slots from the idle ones among these.
+  std::shared_ptr<Tenants> tenants;
+  // If set, a shape serves only once this has passed it, each time that it is loaded. It runs on
+  // the loading thread, with a backend that has only that shape and shares no slot with a session.
+  // A failure refuses the shape, unless it is one of that backend's steps, which MustRetry().
+  std::function<absl::Status(Shape, Backend&, const Cancellation&)> check;
 };
 
 struct BackendState {

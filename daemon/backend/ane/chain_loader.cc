@@ -55,8 +55,11 @@ ChainLoader::ChainLoader(Device& device, Compiler compiler, std::filesystem::pat
 
 absl::StatusOr<std::unique_ptr<ChainLoader>> ChainLoader::Start(Device& device,
                                                                 const Compiler& compiler,
-                                                                const BackendOptions& options) {
+                                                                const BackendOptions& options,
+                                                                Check check) {
   std::unique_ptr<ChainLoader> loader(new ChainLoader(device, compiler, options.root));
+  loader->check_ = std::move(check);
+  loader->tenants_ = options.tenants;
   loader->head_.programs = compiler.Head();
   for (const Shape shape : options.ladder) {
     ASSIGN_OR_RETURN(std::vector<Program> programs, compiler.Decoder(options.form, shape));
@@ -64,10 +67,21 @@ absl::StatusOr<std::unique_ptr<ChainLoader>> ChainLoader::Start(Device& device,
   }
   ASSIGN_OR_RETURN(loader->thread_,
                    Thread::Start("ane-load", [self = loader.get()] { self->Loop(); }));
+  if (options.tenants) options.tenants->Add(*loader);
+  return loader;
+}
+
+std::unique_ptr<ChainLoader> ChainLoader::Holding(Device& device, const Compiler& compiler,
+                                                  const Loaded& loaded) {
+  std::unique_ptr<ChainLoader> loader(new ChainLoader(device, compiler, {}));
+  loader->head_.chain = loaded.head;
+  loader->shapes_.push_back(
+      {.shape = loaded.shapes.front()->shape(), .chain = loaded.shapes.front()});
   return loader;
 }
 
 ChainLoader::~ChainLoader() {
+  if (tenants_) tenants_->Remove(*this);
   stop_.Cancel();
   {
     const std::scoped_lock lock(mutex_);
@@ -120,7 +134,7 @@ absl::StatusOr<std::optional<Progress>> ChainLoader::Prepare(int length, const W
   const std::scoped_lock lock(mutex_);
   DropLost();
   Entry* shape = ShapeFor(length);
-  if (shape == nullptr) return too_long("no program for so many compiles");
+  if (shape == nullptr) return too_long(refusal_.empty() ? "no program takes so many" : refusal_);
   absl::StatusOr<std::optional<Progress>> wait = Await(*shape, waker);
   if (wait.ok() || length <= shapes_.front().shape.slots) return wait;
   return too_long(MessageOf(wait.status()));
@@ -139,6 +153,7 @@ absl::StatusOr<std::optional<Progress>> ChainLoader::Await(Entry& shape, const W
   } else if (!ready) {
     waiters_.push_back({.waker = waker, .shape = &shape, .first_generation = device_.generation()});
   }
+  last_use_ = Tenants::Clock::now();
   if (ready) return std::optional<Progress>();
 
   Progress progress{.stage = Progress::Stage::kCompiling, .item = pause_};
@@ -152,6 +167,7 @@ absl::StatusOr<std::optional<Progress>> ChainLoader::Await(Entry& shape, const W
 }
 
 absl::Status ChainLoader::GiveUp(const Waiter& waiter) const {
+  if (waiter.rejected) return waiter.last_failure;
   const Fault fault = FaultOf(waiter.last_failure);
   if (waiter.failures >= (fault == Fault::kCompileFailed ? kMaxRefusals : kMaxTries)) {
     const absl::Status failure = WithContext(
@@ -193,8 +209,21 @@ void ChainLoader::Report(const ProgramChain& chain, bool succeeded) {
   const std::scoped_lock lock(mutex_);
   Entry* shape = Find(chain.shape());
   Entry& entry = shape != nullptr ? *shape : head_;
+  last_use_ = Tenants::Clock::now();
   entry.strikes = succeeded ? 0 : entry.strikes + 1;
   if (entry.strikes >= kMaxStrikes) entry.chain.reset();
+}
+
+std::optional<Tenants::Clock::time_point> ChainLoader::IdleSince() {
+  const std::scoped_lock lock(mutex_);
+  if (head_.chain == nullptr || NextWanted() != nullptr) return std::nullopt;
+  return last_use_;
+}
+
+void ChainLoader::Vacate() {
+  const std::scoped_lock lock(mutex_);
+  head_.chain.reset();
+  for (Entry& entry : shapes_) entry.chain.reset();
 }
 
 absl::Status ChainLoader::CheckRoom(const Entry& entry) const {
@@ -232,7 +261,7 @@ void ChainLoader::Loop() {
     if (stop_.cancelled()) return;
     Entry& entry = *NextWanted();
     lock.unlock();
-    absl::StatusOr<std::shared_ptr<const ProgramChain>> chain = LoadChain(entry);
+    absl::StatusOr<std::shared_ptr<const ProgramChain>> chain = LoadChecked(entry);
     lock.lock();
     entry.wanted = false;
     entry.done = 0;
@@ -240,14 +269,29 @@ void ChainLoader::Loop() {
     if (chain.ok()) {
       entry.chain = *std::move(chain);
       entry.refusals = 0;
+      // A head is checked along with each shape, so a new one makes them all unchecked.
+      if (check_ && &entry == &head_) {
+        for (Entry& shape : shapes_) shape.chain.reset();
+      }
     } else {
       // The next try is for those who still wait to ask for.
       ++entry.strikes;
       if (FaultOf(chain.status()) == Fault::kCompileFailed) ++entry.refusals;
+      if (entry.rejected) {
+        entry.refusals = kMaxRefusals;
+        entry.strikes = kMaxStrikes;
+        // Unless another shape has passed with it, the head may be at fault.
+        if (std::ranges::none_of(shapes_,
+                                 [](const Entry& shape) { return shape.chain != nullptr; })) {
+          head_.chain.reset();
+        }
+      }
+      if (entry.refusals >= kMaxRefusals) refusal_ = MessageOf(chain.status());
       for (Waiter& waiter : waiters_) {
         if (&entry != &head_ && &entry != waiter.shape) continue;
         ++waiter.failures;
         waiter.last_failure = chain.status();
+        waiter.rejected = entry.rejected;
       }
       if (&entry == &head_) {
         for (Entry& shape : shapes_) shape.wanted = false;
@@ -257,7 +301,34 @@ void ChainLoader::Loop() {
   }
 }
 
-absl::StatusOr<std::shared_ptr<const ProgramChain>> ChainLoader::LoadChain(Entry& entry) {
+absl::StatusOr<std::shared_ptr<const ProgramChain>> ChainLoader::LoadChecked(Entry& entry) {
+  entry.rejected = false;
+  if (!check_ || &entry == &head_) return LoadChain(entry, owner_);
+
+  // The check gets an arena of its own, which the shape keeps unless it has one to share.
+  entry.owner = NewOwner();
+  ASSIGN_OR_RETURN(auto chain, LoadChain(entry, entry.owner));
+  const std::shared_ptr<const ProgramChain> head = loaded().head;
+  if (head == nullptr) return DeviceError(Fault::kLost, "the head was lost while a shape loaded");
+  if (absl::Status status = check_({head, {chain}}, stop_); !status.ok()) {
+    entry.rejected = !MustRetry(status);
+    return status;
+  }
+  std::unique_lock lock(mutex_);
+  const auto sharer = std::ranges::find_if(shapes_, [&](const Entry& other) {
+    return other.chain && other.shape.slots == entry.shape.slots;
+  });
+  if (sharer == shapes_.end()) return chain;
+  entry.owner = sharer->owner;
+  entry.done = 0;
+  lock.unlock();
+  chain = nullptr;
+  return LoadChain(entry, entry.owner);
+}
+
+absl::StatusOr<std::shared_ptr<const ProgramChain>> ChainLoader::LoadChain(
+    Entry& entry, const std::string& owner) {
+  if (tenants_) tenants_->MakeRoom(*this, device_, static_cast<int>(entry.programs.size()));
   RETURN_IF_ERROR(CheckRoom(entry));
   const auto on_pause = [this](std::chrono::milliseconds pause) {
     const std::scoped_lock lock(mutex_);
@@ -265,7 +336,7 @@ absl::StatusOr<std::shared_ptr<const ProgramChain>> ChainLoader::LoadChain(Entry
                          std::chrono::ceil<std::chrono::seconds>(pause).count());
     WakeWaiters();
   };
-  auto chain = std::make_shared<ProgramChain>(device_, owner_, entry.shape);
+  auto chain = std::make_shared<ProgramChain>(device_, owner, entry.shape);
   for (const Program& program : entry.programs) {
     ASSIGN_OR_RETURN(const std::filesystem::path folder,
                      WriteInTurn(compiler_, program, root_, stop_));

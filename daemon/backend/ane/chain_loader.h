@@ -20,17 +20,25 @@ inline constexpr int kMaxTries = 3;
 
 // Keeps a model's head and shapes on the device, loading them on its own thread when they are
 // asked for. Thread-safe, and only LoadNow() blocks. The device must outlive it.
-class ChainLoader {
+class ChainLoader final : private Tenants::Tenant {
  public:
   struct Loaded {
     std::shared_ptr<const ProgramChain> head;  // may be null
     std::vector<std::shared_ptr<const ProgramChain>> shapes;
   };
 
-  // Loads nothing yet.
+  // Tries out the head and one shape, as BackendOptions::check does.
+  using Check = std::function<absl::Status(const Loaded&, const Cancellation&)>;
+
+  // Has the head and one shape, and never loads another.
+  static std::unique_ptr<ChainLoader> Holding(Device& device, const Compiler& compiler,
+                                              const Loaded& loaded);
+
+  // Loads nothing yet. `check` may be empty.
   static absl::StatusOr<std::unique_ptr<ChainLoader>> Start(Device& device,
                                                             const Compiler& compiler,
-                                                            const BackendOptions& options);
+                                                            const BackendOptions& options,
+                                                            Check check = {});
   ChainLoader(const ChainLoader&) = delete;
   ChainLoader& operator=(const ChainLoader&) = delete;
   ~ChainLoader();
@@ -56,10 +64,12 @@ class ChainLoader {
     Shape shape;
     std::vector<Program> programs;
     std::shared_ptr<const ProgramChain> chain;
-    bool wanted = false;  // until its load has ended
-    int done = 0;         // programs, of the load in progress
-    int strikes = 0;      // failed loads and dispatches since its last good dispatch
-    int refusals = 0;     // by the system's compiler, since its last load
+    bool wanted = false;    // until its load has ended
+    int done = 0;           // programs, of the load in progress
+    int strikes = 0;        // failed loads and dispatches since its last good dispatch
+    int refusals = 0;       // by the system's compiler, since its last load
+    std::string owner;      // of its chain's buffers
+    bool rejected = false;  // its last load failed the check
   };
 
   // A request, from when it is first told to wait until it is told to go on.
@@ -69,6 +79,7 @@ class ChainLoader {
     uint64_t first_generation = 0;
     int failures = 0;
     absl::Status last_failure;
+    bool rejected = false;
   };
 
   ChainLoader(Device& device, Compiler compiler, std::filesystem::path root);
@@ -84,21 +95,30 @@ class ChainLoader {
 
   [[nodiscard]] absl::Status CheckRoom(const Entry& entry) const;
   void Loop();
-  absl::StatusOr<std::shared_ptr<const ProgramChain>> LoadChain(Entry& entry);
+  absl::StatusOr<std::shared_ptr<const ProgramChain>> LoadChain(Entry& entry,
+                                                                const std::string& owner);
+  absl::StatusOr<std::shared_ptr<const ProgramChain>> LoadChecked(Entry& entry);
+  std::optional<Tenants::Clock::time_point> IdleSince() override;
+  void Vacate() override;
 
   Device& device_;
   const Compiler compiler_;
   const std::filesystem::path root_;
   const std::string owner_;
   Cancellation stop_;
+  Check check_;
+  std::shared_ptr<Tenants> tenants_;
 
-  // Guards the members below, except each entry's shape and programs, which are constant.
+  // Guards the members below, except each entry's shape and programs, which are constant, and its
+  // owner and `rejected`, which only the thread uses.
   std::mutex mutex_;
   std::condition_variable work_;
   Entry head_;
   std::vector<Entry> shapes_;
   std::vector<Waiter> waiters_;
-  std::string pause_;  // why the load in progress is held up, if it is
+  std::string pause_;    // why the load in progress is held up, if it is
+  std::string refusal_;  // why a shape was last given up
+  Tenants::Clock::time_point last_use_;
 
   Thread thread_;
 };

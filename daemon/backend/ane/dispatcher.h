@@ -46,6 +46,9 @@ class Dispatcher {
   // Zeroes what is stale in the chain's arena. If that fails, the next RunLayers() zeroes it all.
   void Scrub(const ProgramChain& chain);
 
+  // Once every sequence is closed: whether all of the chain's arena has been zeroed.
+  bool IsBlank(const ProgramChain& chain) { return ArenaOf(chain).TakeStale().empty(); }
+
  private:
   struct DeviceArena {
     BufferId first_buffer = {};
