@@ -12,10 +12,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Start(const char* thread_name) {
 }
 
 Engine::Engine()
-    : scheduler_([bell = bell_] {
-        const absl::MutexLock lock(&bell->mutex);
-        if (bell->engine != nullptr) bell->engine->Wake();
-      }) {
+    : scheduler_(
+          [bell = bell_] {
+            const absl::MutexLock lock(&bell->mutex);
+            if (bell->engine != nullptr) bell->engine->Wake();
+          },
+          [this] { return AskForRoom(); }) {
   const absl::MutexLock lock(&bell_->mutex);
   bell_->engine = this;
 }
@@ -31,6 +33,30 @@ Engine::~Engine() {
   }
   thread_.Join();
   scheduler_.EndAll(MakeError(Reason::kShuttingDown, "the daemon is stopping; try again later"));
+}
+
+void Engine::ShareMemory(Engine& one, Engine& other) {
+  one.neighbour_ = other.bell_;
+  other.neighbour_ = one.bell_;
+}
+
+bool Engine::TellNeighbour(const std::function<void(Inbox&)>& post) {
+  if (neighbour_ == nullptr) return false;
+  const absl::MutexLock alive(&neighbour_->mutex);
+  Engine* engine = neighbour_->engine;
+  if (engine == nullptr) return false;
+  const absl::MutexLock lock(&engine->mutex_);
+  post(engine->inbox_);
+  engine->inbox_.news = true;
+  return true;
+}
+
+bool Engine::AskForRoom() {
+  if (room_ == Room::kRefused || !TellNeighbour([](Inbox& to) { to.room_wanted = true; })) {
+    return false;
+  }
+  room_ = Room::kAsked;
+  return true;
 }
 
 std::shared_ptr<Context> Engine::NewContext(std::shared_ptr<Backend> backend) {
@@ -70,9 +96,16 @@ void Engine::Loop() {
       for (const auto& context : inbox.dropped) scheduler_.Forget(context.get());
       for (auto& job : inbox.jobs) scheduler_.Add(std::move(job));
       if (inbox.stop) return;
+      inbox.dropped.clear();
+      if (inbox.room_wanted) {
+        TellNeighbour([made = scheduler_.EvictIdleContext()](Inbox& to) { to.room_made = made; });
+      }
+      if (inbox.room_made) room_ = *inbox.room_made ? Room::kNotAsked : Room::kRefused;
     }
     active_jobs_ = scheduler_.foreground_jobs();
-    busy = scheduler_.Step();
+    // While it waits for an answer it still gives one, so two that are short cannot deadlock.
+    busy = room_ != Room::kAsked && scheduler_.Step();
+    if (room_ == Room::kRefused) room_ = Room::kNotAsked;
     active_jobs_ = scheduler_.foreground_jobs();
   }
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -23,6 +25,10 @@ class Engine {
   // Ends the remaining jobs with SHUTTING_DOWN.
   ~Engine();
 
+  // For two engines whose backends charge one ledger: when either runs short, it takes the other's
+  // idle caches too, which may cost it one of the other's steps. Call before any job is submitted.
+  static void ShareMemory(Engine& one, Engine& other);
+
   // Any thread may drop the last reference; the cache is then freed on the engine's.
   std::shared_ptr<Context> NewContext(std::shared_ptr<Backend> backend);
 
@@ -43,6 +49,8 @@ class Engine {
     std::vector<std::unique_ptr<Context>> dropped;
     bool news = false;
     bool stop = false;
+    bool room_wanted = false;       // by the neighbour
+    std::optional<bool> room_made;  // the neighbour's answer
   };
 
   // How backends wake the engine, which they may outlive.
@@ -54,10 +62,14 @@ class Engine {
   Engine();
   void Loop();
   Inbox TakeInbox(bool wait);
+  bool TellNeighbour(const std::function<void(Inbox&)>& post);
+  bool AskForRoom();
 
   absl::Mutex mutex_;
   Inbox inbox_ ABSL_GUARDED_BY(mutex_);
   const std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
+  std::shared_ptr<Bell> neighbour_;
+  enum class Room : uint8_t { kNotAsked, kAsked, kRefused } room_ = Room::kNotAsked;
   Scheduler scheduler_;  // only the thread uses it
   std::atomic<int> active_jobs_ = 0;
   Thread thread_;

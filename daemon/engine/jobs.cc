@@ -10,9 +10,10 @@ class ReplyJob final : public Job {
   ReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
            std::shared_ptr<ReplyListener> listener)
       : Job(std::move(context), request.prompt, static_cast<int>(request.prompt.size()) - 1),
-        sampler_(std::move(request.sampling), request.prompt),
+        sampler_(std::move(request.sampling), request.prompt, request.replied),
         tokens_left_(request.max_tokens),
         vocabulary_(request.vocabulary),
+        replying_(request.replied > 0),
         listener_(std::move(listener)) {}
 
  private:
@@ -36,7 +37,7 @@ class ReplyJob final : public Job {
   Sampler sampler_;
   int tokens_left_;
   size_t vocabulary_;
-  bool replying_ = false;
+  bool replying_;
   std::shared_ptr<ReplyListener> listener_;
 };
 

@@ -35,6 +35,7 @@ struct ReplyRequest {
   int max_tokens = 1;
   int vocabulary = 0;  // ids from here on are padding, and never chosen
   SamplingSettings sampling;
+  int replied = 0;  // how many tokens at the end of `prompt` are the reply so far
 };
 
 std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, ReplyRequest request,

@@ -29,8 +29,9 @@ double TotalWeight(Iterator first, Iterator last) {
 
 }  // namespace
 
-Sampler::Sampler(SamplingSettings settings, std::span<const TokenId> prompt)
+Sampler::Sampler(SamplingSettings settings, std::span<const TokenId> prompt, int replied)
     : settings_(std::move(settings)) {
+  for (const TokenId token : prompt.last(replied)) ++seen_[token];
   if (settings_.repetition_penalty == 1.0F) return;
   for (const TokenId token : prompt) seen_.emplace(token, 0);
 }

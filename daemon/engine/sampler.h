@@ -28,7 +28,8 @@ struct SamplingSettings {
 // of the seed and the position. Not thread-safe.
 class Sampler {
  public:
-  Sampler(SamplingSettings settings, std::span<const TokenId> prompt);
+  // The last `replied` tokens of `prompt` are the reply so far, if another sampler began it.
+  Sampler(SamplingSettings settings, std::span<const TokenId> prompt, int replied = 0);
 
   // Chooses the token at `position` from finite logits, and counts it as part of the reply.
   // INVALID_REQUEST if every token is forbidden.

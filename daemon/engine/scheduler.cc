@@ -156,7 +156,7 @@ bool Scheduler::EvictIdleContext() {
 
 bool Scheduler::FreeMemoryFor(const std::vector<Slot*>& stepping) {
   if (stepping.front()->job->background_) return false;
-  if (EvictIdleContext()) return true;
+  if (EvictIdleContext() || ask_for_room_()) return true;
 
   // The victim is background work, else a job that is sitting out, else the newest.
   const auto dispensable = [](const Slot& slot) {

@@ -21,7 +21,11 @@ class Scheduler {
  public:
   // Backends call `wake`, from any thread and even after the scheduler is gone, when a job that
   // they keep waiting is worth another Step().
-  explicit Scheduler(std::function<void()> wake = [] {}) : wake_(std::move(wake)) {}
+  // `ask_for_room` is called when it has no idle cache left to evict. True means that someone else
+  // may free memory, and that the step is to be tried again.
+  explicit Scheduler(
+      std::function<void()> wake = [] {}, std::function<bool()> ask_for_room = [] { return false; })
+      : wake_(std::move(wake)), ask_for_room_(std::move(ask_for_room)) {}
 
   // A context serves one job at a time, so this cancels an older job on the same one.
   void Add(std::shared_ptr<Job> job);
@@ -58,6 +62,7 @@ class Scheduler {
   void RemoveEnded();
 
   std::function<void()> wake_;
+  std::function<bool()> ask_for_room_;
   std::vector<Slot> slots_;  // oldest first
   std::unordered_set<Context*> resident_;
   uint64_t steps_ = 0;
