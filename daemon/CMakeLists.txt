@@ -3,3 +3,4 @@ anelm_add_folders(base platform config model text backend worker engine hub load
 
 add_executable(anelmd main.cc)
 target_link_libraries(anelmd PRIVATE anelm_rpc spdlog::spdlog)
+add_dependencies(anelmd anelm-worker)

@@ -20,7 +20,7 @@ absl::Status Serve(const Invocation& invocation) {
   RaiseOpenFileLimit();
 
   ASSIGN_OR_RETURN(auto socket, ListeningSocket::Open(settings.socket, settings.socket_mode));
-  ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings));
+  ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings, Environment::OfThisProcess()));
   Catalog catalog{Hub(settings.hub)};
   Loader loader(catalog, *devices);
   SessionTable sessions(settings.limits);

@@ -161,6 +161,7 @@ ScoreResult Client::Score(std::string_view model, const Input& continuation,
                           const ScoreOptions& options, const CallOptions& call) const {
   auto request = AboutModel<v1::ScoreRequest>(model);
   *request.mutable_continuation() = ToProto(continuation, PlainText::kRaw);
+  request.set_no_fallback(options.no_fallback);
   if (!internal::IsEmpty(options.context)) {
     *request.mutable_context() = ToProto(options.context, PlainText::kRaw);
   }
@@ -207,6 +208,19 @@ ModelInfo Client::PullModel(std::string_view model, const CallOptions& call) con
   }
   if (!pulled) throw EndedWithoutResult();
   return *std::move(pulled);
+}
+
+SelfTestReport Client::SelfTest(std::string_view model, const CallOptions& call) const {
+  const auto stream = transport_->Open(AboutModel<v1::SelfTestRequest>(model), call);
+  std::optional<SelfTestReport> report;
+  for (v1::SelfTestResponse response; stream->Read(response);) {
+    if (response.has_report()) report = FromProto(response.report());
+    if (response.has_progress() && call.on_progress) {
+      call.on_progress(FromProto(response.progress()));
+    }
+  }
+  if (!report) throw EndedWithoutResult();
+  return *std::move(report);
 }
 
 DaemonStatus Client::GetStatus(const CallOptions& call) const {

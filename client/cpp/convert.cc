@@ -120,6 +120,26 @@ TemplateOptions Read(const v1::TemplateOptions& proto) {
   return options;
 }
 
+Residency Read(const v1::Residency& proto) {
+  Residency residency{.backend = proto.backend(),
+                      .weights = proto.weights(),
+                      .memory_bytes = proto.memory_bytes(),
+                      .form = proto.form(),
+                      .fallback_reason = proto.fallback_reason(),
+                      .context_tokens = proto.context_tokens(),
+                      .simulated = proto.simulated(),
+                      .fallback_memory_bytes = proto.fallback_memory_bytes()};
+  for (const v1::FormatBytes& part : proto.formats()) {
+    residency.formats.push_back({part.format(), part.bytes()});
+  }
+  return residency;
+}
+
+NeuralEngineStatus Read(const v1::NeuralEngineStatus& proto) {
+  return {proto.started(), proto.chip(), proto.simulated(), proto.programs_loaded(),
+          proto.program_budget()};
+}
+
 }  // namespace
 
 v1::Input ToProto(const Input& input, PlainText plain) {
@@ -147,6 +167,7 @@ v1::GenerateRequest ToProto(const Input& input, PlainText plain, const GenerateO
   if (options.max_tokens) out.set_max_tokens(*options.max_tokens);
   for (const std::string& stop : options.stop) out.add_stop(Utf8(stop, "a stop string"));
   out.set_ignore_end_tokens(options.ignore_end_tokens);
+  out.set_no_fallback(options.no_fallback);
   return out;
 }
 
@@ -159,7 +180,7 @@ v1::CreateSessionRequest ToProto(const SessionOptions& options) {
 }
 
 Progress FromProto(const v1::Progress& progress) {
-  return {.stage = KnownUpTo(Stage::kCompiling, progress.stage()),
+  return {.stage = KnownUpTo(Stage::kChecking, progress.stage()),
           .done = progress.done(),
           .total = progress.total(),
           .item = progress.item()};
@@ -172,7 +193,9 @@ Delta FromProto(const v1::Delta& delta) {
 }
 
 ScoreResult FromProto(const v1::ScoreResponse& response) {
-  ScoreResult result{.total_logprob = response.total_logprob(), .backend = response.backend()};
+  ScoreResult result{.total_logprob = response.total_logprob(),
+                     .backend = response.backend(),
+                     .fallback_reason = response.fallback_reason()};
   for (const v1::TokenScore& token : response.tokens()) {
     result.tokens.push_back(
         {token.token_id(), token.logprob(), token.top_token_id(), token.top_logprob()});
@@ -190,10 +213,7 @@ ModelInfo FromProto(const v1::Model& model) {
                  .context_tokens = model.context_tokens(),
                  .chat = model.chat(),
                  .default_sampling = Read(model.default_sampling())};
-  if (model.has_residency()) {
-    const v1::Residency& place = model.residency();
-    info.residency = Residency{place.backend(), place.weights(), place.memory_bytes()};
-  }
+  if (model.has_residency()) info.residency = Read(model.residency());
   return info;
 }
 
@@ -229,7 +249,23 @@ DaemonStatus FromProto(const v1::GetStatusResponse& response) {
           .sessions = response.sessions(),
           .active_requests = response.active_requests(),
           .caller_uid = response.caller_uid(),
-          .caller_app = response.caller_app()};
+          .caller_app = response.caller_app(),
+          .neural_engine = response.has_neural_engine()
+                               ? std::optional(Read(response.neural_engine()))
+                               : std::nullopt};
+}
+
+SelfTestReport FromProto(const v1::SelfTestReport& report) {
+  SelfTestReport out{.version = report.version(),
+                     .chip = report.chip(),
+                     .os_build = report.os_build(),
+                     .simulated = report.simulated(),
+                     .passed = report.passed()};
+  for (const v1::Finding& finding : report.findings()) {
+    out.findings.push_back({finding.id(), KnownUpTo(Outcome::kUnsettled, finding.outcome()),
+                            finding.question(), finding.answer()});
+  }
+  return out;
 }
 
 void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
@@ -245,6 +281,8 @@ void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
   result.backend = ending.backend();
   result.seed = ending.seed();
   result.message_id = ending.message_id();
+  result.fallback_reason = ending.fallback_reason();
+  result.context_full = ending.context_full();
 }
 
 }  // namespace anelm::internal

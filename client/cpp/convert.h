@@ -29,6 +29,7 @@ ScoreResult FromProto(const v1::ScoreResponse& response);
 ModelInfo FromProto(const v1::Model& model);
 SessionInfo FromProto(const v1::Session& session);
 DaemonStatus FromProto(const v1::GetStatusResponse& response);
+SelfTestReport FromProto(const v1::SelfTestReport& report);
 
 // Fills in all but what the deltas carry.
 void Complete(const v1::GenerateResult& ending, GenerateResult& result);

@@ -228,6 +228,12 @@ std::unique_ptr<Stream<v1::PullModelResponse>> Transport::Open(const v1::PullMod
                                                             options);
 }
 
+std::unique_ptr<Stream<v1::SelfTestResponse>> Transport::Open(const v1::SelfTestRequest& request,
+                                                              const CallOptions& options) {
+  return std::make_unique<RpcStream<v1::SelfTestResponse>>(*this, &Admin::SelfTest, request,
+                                                           options);
+}
+
 v1::TokenizeResponse Transport::Call(const v1::TokenizeRequest& request,
                                      const CallOptions& options) {
   return Unary<v1::TokenizeResponse>(&Inference::Tokenize, request, options);

@@ -38,6 +38,8 @@ class Transport {
                                                      const CallOptions&);
   std::unique_ptr<Stream<v1::PullModelResponse>> Open(const v1::PullModelRequest&,
                                                       const CallOptions&);
+  std::unique_ptr<Stream<v1::SelfTestResponse>> Open(const v1::SelfTestRequest&,
+                                                     const CallOptions&);
 
   v1::TokenizeResponse Call(const v1::TokenizeRequest&, const CallOptions&);
   v1::DetokenizeResponse Call(const v1::DetokenizeRequest&, const CallOptions&);

@@ -13,6 +13,7 @@ struct Progress {
     kLoading,        // counts bytes
     kReadingPrompt,  // counts tokens
     kCompiling,      // counts programs
+    kChecking,       // counts checks
   };
   Stage stage = Stage::kDownloading;
   int64_t done = 0;

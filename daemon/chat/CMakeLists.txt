@@ -1,1 +1,1 @@
-anelm_library(anelm_chat PUBLIC anelm_engine anelm_loader anelm_text)
+anelm_library(anelm_chat PUBLIC anelm_engine anelm_loader anelm_text PRIVATE spdlog::spdlog)

@@ -1,7 +1,7 @@
 #include "daemon/chat/generator.h"
 
-#include <algorithm>
 #include <limits>
+#include <optional>
 
 #include "daemon/chat/prompts.h"
 #include "daemon/chat/sampling.h"
@@ -96,29 +96,27 @@ struct Generator::Work {
   std::vector<TokenId> prompt;
   bool chat = false;
   SamplingSettings sampling;
-  KvCache cache;
+  std::optional<Route> route;
   ReplyDelta reply;
 
   // Once Prepare() has succeeded.
   absl::StatusOr<GenerateResult> Run(const Cancellation& cancellation,
                                      const Cancellation& interruption) {
-    const BackendInfo& backend = cache.placement.backend->info();
-    const int prompt_tokens = static_cast<int>(prompt.size());
-    GenerateResult result{.prompt_tokens = prompt_tokens,
+    GenerateResult result{.prompt_tokens = static_cast<int>(prompt.size()),
                           .load_time = Clock::now() - start,
                           .model = model->name(),
-                          .backend = backend.name,
                           .seed = sampling.seed};
-    const ReplyRequest job{
-        prompt,
-        std::min(request.max_tokens.value_or(kDefaultMaxTokens), backend.context - prompt_tokens),
-        model->tokenizer->size(), sampling};
+    const ReplyRequest job{prompt, request.max_tokens.value_or(kDefaultMaxTokens),
+                           model->tokenizer->size(), sampling};
     ReplyParser parser(*model->tokenizer, prompt, {chat, model->defaults.end_tokens, request.stop});
-    ASSIGN_OR_RETURN(Reply streamed, StreamReply(*cache.placement.engine, cache.context, job,
-                                                 parser, sink, cancellation, interruption));
+    ASSIGN_OR_RETURN(Reply streamed,
+                     StreamReply(*route, job, parser, sink, cancellation, interruption));
     reply = std::move(streamed.whole);
     result.finish_reason = streamed.finish_reason;
     result.stop = streamed.stop;
+    result.context_full = streamed.context_full;
+    result.backend = route->backend().name;
+    result.fallback_reason = route->reason();
     result.cached_tokens = streamed.cached_tokens;
     result.generated_tokens = static_cast<int>(reply.tokens.size());
     result.prompt_time = streamed.prompt_time;
@@ -147,7 +145,7 @@ absl::StatusOr<GenerateResult> Generator::OneShot(Work& work, const Cancellation
   ASSIGN_OR_RETURN(work.model, catalog_.Open(work.request.model, work.sink.progress, cancellation));
   ASSIGN_OR_RETURN(work.prompt, EncodeInput(*work.model, work.request.input, /*start=*/true));
   work.chat = std::holds_alternative<ChatInput>(work.request.input);
-  RETURN_IF_ERROR(Prepare(work, cancellation));
+  RETURN_IF_ERROR(Prepare(work, {}, cancellation));
   return work.Run(cancellation, Cancellation());
 }
 
@@ -155,12 +153,11 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
   const SessionInfo& session = turn.session();
   work.model = session.model;
   work.chat = session.kind == SessionKind::kChat;
-  work.cache = turn.cache();
   RETURN_IF_ERROR(CheckSameModel(work, turn.cancellation()));
   Transcript transcript = *session.transcript;
   ASSIGN_OR_RETURN(work.prompt, Extend(session, std::move(work.request.input), transcript));
-  RETURN_IF_ERROR(Prepare(work, turn.cancellation()));
-  turn.KeepCache(work.cache);
+  const auto keep = [&turn](const KvCache& cache) { turn.KeepCache(cache); };
+  RETURN_IF_ERROR(Prepare(work, {.cache = turn.cache(), .keep = keep}, turn.cancellation()));
   ASSIGN_OR_RETURN(GenerateResult result, work.Run(turn.cancellation(), turn.interruption()));
   if (result.finish_reason == FinishReason::kInterrupted && work.reply.tokens.empty())
     return result;
@@ -169,7 +166,7 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
   if (work.chat) {
     transcript.Add(AsMessage(work.reply));
     result.message_id = transcript.messages.back().id;
-    PrefillNextTurn(*work.model, transcript, work.cache);
+    PrefillNextTurn(*work.model, transcript, work.route->cache());
   } else {
     transcript.tokens.insert(transcript.tokens.end(), work.reply.tokens.begin(),
                              work.reply.tokens.end());
@@ -191,7 +188,8 @@ absl::Status Generator::CheckSameModel(const Work& work, const Cancellation& can
 }
 
 // Refuses what it can before any weights are fetched.
-absl::Status Generator::Prepare(Work& work, const Cancellation& cancellation) {
+absl::Status Generator::Prepare(Work& work, Route::Options options,
+                                const Cancellation& cancellation) {
   const Model& model = *work.model;
   if (work.prompt.empty()) {
     return Error(Reason::kEmptyPrompt, "the prompt is empty; give the model something to continue");
@@ -204,12 +202,9 @@ absl::Status Generator::Prepare(Work& work, const Cancellation& cancellation) {
       work.sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
     }
   }
-  KvCache& cache = work.cache;
-  if (cache.context == nullptr) {
-    ASSIGN_OR_RETURN(cache.placement, loader_.Load(work.model, work.sink.progress, cancellation));
-    cache.context = cache.placement.engine->NewContext(cache.placement.backend);
-  }
-  return CheckFits(model, cache.placement.backend->info().context, work.prompt.size(), 1);
+  options.no_fallback = work.request.no_fallback;
+  work.route.emplace(loader_, work.model, std::move(options), cancellation);
+  return work.route->Begin(work.prompt.size(), 1, work.sink.progress);
 }
 
 }  // namespace anelmd

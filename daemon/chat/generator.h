@@ -29,7 +29,7 @@ class Generator {
   absl::StatusOr<GenerateResult> OneShot(Work& work, const Cancellation& cancellation);
   absl::StatusOr<GenerateResult> TakeTurn(Work& work, SessionTable::Turn& turn);
   absl::Status CheckSameModel(const Work& work, const Cancellation& cancellation);
-  absl::Status Prepare(Work& work, const Cancellation& cancellation);
+  absl::Status Prepare(Work& work, Route::Options options, const Cancellation& cancellation);
 
   Catalog& catalog_;
   Loader& loader_;

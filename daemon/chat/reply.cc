@@ -1,5 +1,6 @@
 #include "daemon/chat/reply.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -26,7 +27,9 @@ class Mailbox final : public ReplyListener {
 
   explicit Mailbox(ReplyParser& parser) : parser_(&parser) {}
 
-  void OnBegin(int cached_tokens) override { cached_tokens_ = cached_tokens; }
+  void OnBegin(int cached_tokens) override {
+    if (!first_token_) cached_tokens_ = cached_tokens;
+  }
 
   void OnPromptProgress(int computed_tokens) override {
     const absl::MutexLock lock(&mutex_);
@@ -89,52 +92,100 @@ class Mailbox final : public ReplyListener {
   Clock::time_point last_token_;
 };
 
+// One reply, which a job computes for as long as it stays in one place.
+struct Stream {
+  Route& route;
+  const ReplyRequest& request;
+  const ReplySink& sink;
+  const Cancellation& cancellation;
+  const Cancellation& interruption;
+  const std::shared_ptr<Mailbox> mailbox;
+  Reply reply;
+
+  [[nodiscard]] int generated() const { return static_cast<int>(reply.whole.tokens.size()); }
+
+  void Send(const ReplyDelta& delta) {
+    if (delta.empty()) return;
+    reply.whole.Append(delta);
+    sink.delta(delta);
+  }
+
+  [[nodiscard]] ReplyRequest Remainder() const {
+    ReplyRequest rest = request;
+    rest.prompt.insert(rest.prompt.end(), reply.whole.tokens.begin(), reply.whole.tokens.end());
+    rest.replied = generated();
+    rest.max_tokens = std::min(request.max_tokens - generated(),
+                               route.backend().context - static_cast<int>(rest.prompt.size()));
+    return rest;
+  }
+
+  // Gives the status that the job ended with.
+  absl::Status RunJob() {
+    Engine& engine = route.engine();
+    const std::shared_ptr<Job> job = MakeReplyJob(route.cache().context, Remainder(), mailbox);
+    const auto stop_job = [&] { engine.Cancel(*job); };
+    const OnCancel on_cancel(cancellation, stop_job);
+    const OnCancel on_interrupt(interruption, stop_job);
+    const absl::Cleanup abandon = stop_job;  // in case the sink throws
+    engine.Submit(job);
+    for (;;) {
+      const Mailbox::News news = mailbox->Take();
+      if (news.delta.tokens.size() >= kMaxBacklogTokens) engine.Wake();
+      if (news.end) RETURN_IF_ERROR(cancellation.Check());
+      Send(news.delta);
+      if (news.end) return *news.end;
+      if (news.delta.empty() && news.computed_tokens) {
+        sink.progress(
+            {Progress::Stage::kReadingPrompt, *news.computed_tokens, std::ssize(request.prompt)});
+      }
+      if (news.wait) sink.progress(*news.wait);
+    }
+  }
+
+  // Whether the reply goes on, in another place, after a job that ended with `end`.
+  absl::StatusOr<bool> MovesOn(const absl::Status& end, const ReplyParser& parser) {
+    RETURN_IF_ERROR(cancellation.Check());
+    if (ReasonOf(end) == Reason::kCancelled && interruption.cancelled()) {
+      reply.finish_reason = FinishReason::kInterrupted;
+      return false;
+    }
+    if (end.ok()) {
+      if (parser.stopped() || generated() >= request.max_tokens) return false;
+      reply.context_full = !route.Outgrow(sink.progress);
+      return !reply.context_full;
+    }
+    const absl::Status moved = route.Recover(end, sink.progress);
+    reply.context_full = ReasonOf(moved) == Reason::kContextOverflow && generated() > 0;
+    if (reply.context_full) return false;
+    RETURN_IF_ERROR(moved);
+    return true;
+  }
+};
+
 }  // namespace
 
-absl::StatusOr<Reply> StreamReply(Engine& engine, std::shared_ptr<Context> context,
-                                  ReplyRequest request, ReplyParser& parser, const ReplySink& sink,
-                                  const Cancellation& cancellation,
+absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, ReplyParser& parser,
+                                  const ReplySink& sink, const Cancellation& cancellation,
                                   const Cancellation& interruption) {
-  const int64_t prompt_tokens = std::ssize(request.prompt);
-  const auto mailbox = std::make_shared<Mailbox>(parser);
-  const std::shared_ptr<Job> job = MakeReplyJob(std::move(context), std::move(request), mailbox);
-  const auto stop_job = [&] { engine.Cancel(*job); };
-  const OnCancel on_cancel(cancellation, stop_job);
-  const OnCancel on_interrupt(interruption, stop_job);
-  // In case the sink throws.
-  const absl::Cleanup abandon = [&] {
-    mailbox->DetachParser();
-    stop_job();
-  };
-  engine.Submit(job);
-
-  Reply reply;
-  for (bool ended = false; !ended;) {
-    Mailbox::News news = mailbox->Take();
-    if (news.delta.tokens.size() >= kMaxBacklogTokens) engine.Wake();
-    ended = news.end.has_value();
-    if (ended) {
-      RETURN_IF_ERROR(cancellation.Check());
-      if (ReasonOf(*news.end) == Reason::kCancelled && interruption.cancelled()) {
-        reply.finish_reason = FinishReason::kInterrupted;
-      } else {
-        RETURN_IF_ERROR(*news.end);
-      }
-      parser.Finish(news.delta);
-    }
-    if (!news.delta.empty()) {
-      reply.whole.Append(news.delta);
-      sink.delta(news.delta);
-    } else if (!ended && news.computed_tokens) {
-      sink.progress({Progress::Stage::kReadingPrompt, *news.computed_tokens, prompt_tokens});
-    }
-    if (!ended && news.wait) sink.progress(*news.wait);
+  Stream stream{route,        request,      sink,
+                cancellation, interruption, std::make_shared<Mailbox>(parser)};
+  const absl::Cleanup detach = [&] { stream.mailbox->DetachParser(); };
+  for (bool goes_on = true; goes_on;) {
+    ASSIGN_OR_RETURN(goes_on, stream.MovesOn(stream.RunJob(), parser));
   }
+  ReplyDelta last;
+  parser.Finish(last);
+  stream.Send(last);
   RETURN_IF_ERROR(cancellation.Check());
-  if (parser.stopped()) reply.finish_reason = FinishReason::kStop;
+
+  Reply& reply = stream.reply;
+  if (parser.stopped()) {
+    reply.finish_reason = FinishReason::kStop;
+    reply.context_full = false;
+  }
   reply.stop = parser.stop();
-  mailbox->Describe(reply);
-  return reply;
+  stream.mailbox->Describe(reply);
+  return std::move(reply);
 }
 
 }  // namespace anelmd

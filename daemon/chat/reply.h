@@ -8,7 +8,7 @@
 #include "daemon/base/progress.h"
 #include "daemon/chat/reply_parser.h"
 #include "daemon/chat/requests.h"
-#include "daemon/engine/engine.h"
+#include "daemon/chat/route.h"
 #include "daemon/engine/jobs.h"
 
 namespace anelmd {
@@ -23,16 +23,17 @@ struct Reply {
   ReplyDelta whole;
   FinishReason finish_reason = FinishReason::kLength;
   std::string stop;
+  bool context_full = false;
   int cached_tokens = 0;
   std::chrono::nanoseconds prompt_time{}, generation_time{};
 };
 
-// Has the engine generate a reply, and passes it to `sink` until it ends. While the sink blocks,
+// Has an engine generate a reply, and passes it to `sink` until it ends. While the sink blocks,
 // deltas merge, and after some hundreds of tokens the reply pauses. `cancellation` gives
 // CANCELLED; `interruption` gives the reply so far. `parser` is not used once this has returned.
-absl::StatusOr<Reply> StreamReply(Engine& engine, std::shared_ptr<Context> context,
-                                  ReplyRequest request, ReplyParser& parser, const ReplySink& sink,
-                                  const Cancellation& cancellation,
+// If the route's context fills or its device fails, the reply moves on where the route allows.
+absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, ReplyParser& parser,
+                                  const ReplySink& sink, const Cancellation& cancellation,
                                   const Cancellation& interruption);
 
 }  // namespace anelmd

@@ -51,6 +51,7 @@ struct GenerateRequest {
   std::optional<int> max_tokens;
   std::vector<std::string> stop;
   bool ignore_end_tokens = false;
+  bool no_fallback = false;
 };
 
 struct ReplyDelta {
@@ -80,6 +81,8 @@ struct GenerateResult {
   std::string backend;
   uint64_t seed = 0;
   std::string message_id;
+  std::string fallback_reason;
+  bool context_full = false;
 };
 
 }  // namespace anelmd

@@ -3,13 +3,30 @@
 #include <future>
 
 #include "daemon/chat/prompts.h"
+#include "daemon/chat/route.h"
 #include "daemon/engine/jobs.h"
 
 namespace anelmd {
+namespace {
+
+absl::StatusOr<std::vector<TokenScore>> Compute(const Route& route,
+                                                const std::vector<TokenId>& tokens, int first,
+                                                const Cancellation& cancellation) {
+  const auto promise = std::make_shared<std::promise<absl::StatusOr<std::vector<TokenScore>>>>();
+  auto future = promise->get_future();
+  Engine& engine = route.engine();
+  const auto job = MakeScoreJob(route.cache().context, tokens, first,
+                                [promise](auto scores) { promise->set_value(std::move(scores)); });
+  const OnCancel on_cancel(cancellation, [&] { engine.Cancel(*job); });
+  engine.Submit(job);
+  return future.get();
+}
+
+}  // namespace
 
 absl::StatusOr<Scores> Score(Loader& loader, const std::shared_ptr<const Model>& model,
                              const Input& context, const Input& continuation,
-                             const Cancellation& cancellation) {
+                             const Cancellation& cancellation, bool no_fallback) {
   if (std::holds_alternative<ChatInput>(continuation)) {
     return Error(Reason::kInvalidRequest,
                  "messages cannot be scored; give them as the context, and the reply as text");
@@ -24,19 +41,13 @@ absl::StatusOr<Scores> Score(Loader& loader, const std::shared_ptr<const Model>&
   }
   RETURN_IF_ERROR(CheckTokens(*model, tokens));
   RETURN_IF_ERROR(CheckFits(*model, model->spec.context_length, tokens.size(), 0));
-  ASSIGN_OR_RETURN(const Placement placement, loader.Load(model, nullptr, cancellation));
-  const BackendInfo& backend = placement.backend->info();
-  RETURN_IF_ERROR(CheckFits(*model, backend.context, tokens.size(), 0));
-
-  const auto promise = std::make_shared<std::promise<absl::StatusOr<std::vector<TokenScore>>>>();
-  auto future = promise->get_future();
-  Engine& engine = *placement.engine;
-  const auto job = MakeScoreJob(engine.NewContext(placement.backend), tokens, first,
-                                [promise](auto scores) { promise->set_value(std::move(scores)); });
-  const OnCancel on_cancel(cancellation, [&] { engine.Cancel(*job); });
-  engine.Submit(job);
-  ASSIGN_OR_RETURN(std::vector<TokenScore> scores, future.get());
-  return Scores{std::move(scores), backend.name};
+  Route route(loader, model, {.no_fallback = no_fallback}, cancellation);
+  RETURN_IF_ERROR(route.Begin(tokens.size(), 0, nullptr));
+  for (;;) {
+    auto scores = Compute(route, tokens, first, cancellation);
+    if (scores.ok()) return Scores{*std::move(scores), route.backend().name, route.reason()};
+    RETURN_IF_ERROR(route.Recover(scores.status(), nullptr));
+  }
 }
 
 }  // namespace anelmd

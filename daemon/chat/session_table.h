@@ -10,18 +10,11 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "daemon/base/cancel.h"
+#include "daemon/chat/route.h"
 #include "daemon/chat/session.h"
 #include "daemon/config/settings.h"
-#include "daemon/engine/context.h"
-#include "daemon/loader/placement.h"
 
 namespace anelmd {
-
-// Where a conversation's KV lives. Empty until its first turn.
-struct KvCache {
-  Placement placement;
-  std::shared_ptr<Context> context;
-};
 
 struct NewSession {
   std::shared_ptr<const Model> model;

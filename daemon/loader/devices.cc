@@ -1,87 +1,167 @@
 #include "daemon/loader/devices.h"
 
-#include "absl/synchronization/mutex.h"
-#include "daemon/backend/cpu/cpu_backend.h"
-#include "daemon/backend/cpu/kernels/dispatch.h"
+#include <spdlog/spdlog.h>
+
+#include "daemon/backend/ane/device/e5rt_device.h"
 #include "daemon/backend/kv_layout.h"
+#include "daemon/loader/ane_forms.h"
+#include "daemon/loader/cpu_device.h"
+#include "daemon/loader/neural_engine.h"
 #include "daemon/platform/host.h"
+#include "daemon/platform/neural_engine.h"
 
 namespace anelmd {
 namespace {
 
+namespace fs = std::filesystem;
+
 class MachineDevices final : public Devices {
  public:
-  MachineDevices(const Settings& settings, std::unique_ptr<cpu::ThreadPool> pool,
-                 std::unique_ptr<Engine> cpu_engine)
-      : int8_(settings.weights != WeightsChoice::kFp16),
-        ledger_(settings.kv_budget_bytes),
-        pool_(std::move(pool)),
-        cpu_engine_(std::move(cpu_engine)) {}
+  MachineDevices(const Settings& settings, std::unique_ptr<cpu::ThreadPool> pool)
+      : settings_(settings), ledger_(settings.kv_budget_bytes), cpu_(std::move(pool), memory_) {}
+
+  // `library` is the Neural Engine's runtime, or why it is not used.
+  absl::Status Start(const Environment& environment, const absl::StatusOr<fs::path>& library) {
+    ASSIGN_OR_RETURN(cpu_engine_, Engine::Start("anelm-engine"));
+    why_no_ane_ = library.status();
+    if (!library.ok()) return absl::OkStatus();
+    ane_.emplace(settings_, environment, *library, cpu_, memory_, ledger_);
+    ASSIGN_OR_RETURN(ane_engine_, Engine::Start("anelm-ane"));
+    Engine::ShareMemory(*cpu_engine_, *ane_engine_);
+    return absl::OkStatus();
+  }
 
   absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
                                   const Cancellation& cancellation) override {
-    if (ContextFor(model.spec) == 0) {
+    if (CpuContext(model.spec) == 0) {
       return Error(Reason::kOutOfMemory,
                    "{} tokens of its KV cache take {}, but the budget is {}; raise --kv-budget",
                    kPageTokens, FormatBytes(KvLayout(model.spec).page_bytes()),
                    FormatBytes(ledger_.budget()));
     }
-    ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
-    const absl::MutexLock lock(&load_mutex_);
-    ASSIGN_OR_RETURN(const auto packed, cpu::PackModel(kernels_, model.spec, weights,
-                                                       {.int8 = int8_,
-                                                        .threads = pool_->threads(),
-                                                        .max_bytes = MemoryLeftForWeights(),
-                                                        .progress = progress,
-                                                        .cancellation = &cancellation}));
-    packed_.push_back(packed);
-    return Placement{cpu::MakeCpuBackend(kernels_, *pool_, packed, ledger_), cpu_engine_.get()};
+    if (!ane_) return PlaceOnCpu(model, progress, cancellation);
+
+    absl::StatusOr<Placement> neural = ane_->Place(model, progress, cancellation);
+    if (neural.ok()) {
+      neural->engine = ane_engine_.get();
+      neural->cpu_context = CpuContext(model.spec);
+      neural->may_fall_back = cpu_may_serve();
+      return neural;
+    }
+    if (!WorthSteppingDown(neural.status())) return neural;
+    const std::string reason =
+        fmt::format("the Neural Engine cannot serve it: {}", MessageOf(neural.status()));
+    if (!cpu_may_serve()) {
+      return Error(ReasonOf(neural.status()),
+                   "{}; use --backend auto to step down to the CPU, or see `anelmctl selftest`",
+                   reason);
+    }
+    ASSIGN_OR_RETURN(Placement placement, PlaceFallback(model, progress, cancellation));
+    placement.fallback_reason =
+        reason + (placement.fallback_reason.empty() ? "" : "; ") + placement.fallback_reason;
+    return placement;
+  }
+
+  absl::StatusOr<Placement> PlaceFallback(const Model& model, const ProgressCallback& progress,
+                                          const Cancellation& cancellation) override {
+    ASSIGN_OR_RETURN(Placement placement, PlaceOnCpu(model, progress, cancellation));
+    placement.is_fallback = true;
+    if (settings_.weights == WeightsChoice::kInt4) {
+      placement.fallback_reason = "the CPU has no int4 weights, and uses int8";
+    }
+    return placement;
+  }
+
+  absl::StatusOr<SelfTestReport> SelfTest(const Model* model, const ProgressCallback& progress,
+                                          const Cancellation& cancellation) override {
+    if (!ane_) return WithContext(why_no_ane_, "there is nothing to test");
+    return ane_->SelfTest(model, progress, cancellation);
   }
 
   [[nodiscard]] int ContextFor(const ModelSpec& spec) const override {
-    return KvLayout(spec).TokensWithin(ledger_.budget(), spec.context_length);
+    return cpu_may_serve() ? CpuContext(spec) : std::min(CpuContext(spec), ane_->ContextFor(spec));
   }
 
   [[nodiscard]] DeviceStatus Status() const override {
-    return {{"cpu"},        kernels_.name,    pool_->threads(),
-            ledger_.used(), ledger_.budget(), cpu_engine_->active_jobs()};
+    DeviceStatus status{.cpu_kernels = cpu_.kernels(),
+                        .threads = cpu_.threads(),
+                        .kv_used_bytes = ledger_.used(),
+                        .kv_budget_bytes = ledger_.budget(),
+                        .active_requests = cpu_engine_->active_jobs()};
+    if (ane_) {
+      status.backends.emplace_back("ane");
+      status.active_requests += ane_engine_->active_jobs();
+      status.neural_engine = ane_->Status();
+    }
+    if (cpu_may_serve()) status.backends.emplace_back("cpu");
+    return status;
   }
 
  private:
-  // The last quarter of memory is for KV caches and everything else.
-  int64_t MemoryLeftForWeights() ABSL_EXCLUSIVE_LOCKS_REQUIRED(load_mutex_) {
-    std::erase_if(packed_, [](const auto& model) { return model.expired(); });
-    int64_t left = PhysicalMemoryBytes() / 4 * 3;
-    for (const auto& weak : packed_) {
-      if (const auto model = weak.lock()) left -= static_cast<int64_t>(model->memory.size());
-    }
-    return left;
+  [[nodiscard]] bool cpu_may_serve() const { return settings_.backend != BackendChoice::kAne; }
+
+  [[nodiscard]] int CpuContext(const ModelSpec& spec) const {
+    return KvLayout(spec).TokensWithin(ledger_.budget(), spec.context_length);
   }
 
-  const bool int8_;
-  const cpu::Kernels& kernels_ = *cpu::SupportedKernels().front();
+  absl::StatusOr<Placement> PlaceOnCpu(const Model& model, const ProgressCallback& progress,
+                                       const Cancellation& cancellation) {
+    ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
+    const bool int8 = settings_.weights != WeightsChoice::kFp16;
+    ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend,
+                     cpu_.Load(model.spec, weights, int8, ledger_, progress, cancellation));
+    return Placement{.backend = backend,
+                     .engine = cpu_engine_.get(),
+                     .bytes_by_format = {{backend->info().weights, backend->info().weight_bytes}}};
+  }
+
+  const Settings settings_;
   KvLedger ledger_;
-  const std::unique_ptr<cpu::ThreadPool> pool_;
-  const std::unique_ptr<Engine> cpu_engine_;
-  // Loads go one at a time, so that each knows what memory is left.
-  absl::Mutex load_mutex_;
-  std::vector<std::weak_ptr<const cpu::PackedModel>> packed_ ABSL_GUARDED_BY(load_mutex_);
+  // The last quarter of memory is for KV caches and everything else.
+  WeightMemory memory_{PhysicalMemoryBytes() / 4 * 3};
+  CpuDevice cpu_;
+  std::optional<NeuralEngine> ane_;
+  absl::Status why_no_ane_;
+  std::unique_ptr<Engine> cpu_engine_, ane_engine_;
 };
+
+absl::StatusOr<fs::path> FindRuntime(const Settings& settings, const Environment& environment) {
+  if (settings.backend == BackendChoice::kCpu) {
+    return Error(Reason::kInvalidRequest,
+                 "anelmd runs with --backend cpu; start it with --backend auto or ane");
+  }
+  ASSIGN_OR_RETURN(fs::path library, ane::FindE5rtLibrary(environment));
+  // The system's own libraries are in a cache, and are not files.
+  if (std::error_code error;
+      library != SystemE5rtLibrary() && !fs::is_regular_file(library, error)) {
+    absl::Status missing =
+        Error(Reason::kBackendFailed,
+              "ANELM_E5RT_LIBRARY is {}, which is no file; correct or unset it", library.string());
+    if (settings.backend == BackendChoice::kAne) return missing;
+    // Each model then steps down, and says why.
+    spdlog::warn("{}", MessageOf(missing));
+  }
+  return library;
+}
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings) {
-  if (settings.backend != BackendChoice::kAuto && settings.backend != BackendChoice::kCpu) {
+absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings,
+                                                     const Environment& environment) {
+  if (settings.backend == BackendChoice::kCoreMl) {
     return Error(Reason::kInvalidRequest,
-                 "this release has only the cpu backend; use --backend auto or cpu");
+                 "this release has no coreml backend; use --backend auto, ane or cpu");
   }
-  if (settings.weights == WeightsChoice::kInt4) {
+  const absl::StatusOr<fs::path> library = FindRuntime(settings, environment);
+  if (settings.backend == BackendChoice::kAne) RETURN_IF_ERROR(library.status());
+  if (settings.weights == WeightsChoice::kInt4 && !library.ok()) {
     return Error(Reason::kInvalidRequest,
                  "the cpu backend has no int4 weights; use --weights int8 or fp16");
   }
   ASSIGN_OR_RETURN(auto pool, cpu::ThreadPool::Create(settings.threads));
-  ASSIGN_OR_RETURN(auto engine, Engine::Start("anelm-engine"));
-  return std::make_unique<MachineDevices>(settings, std::move(pool), std::move(engine));
+  auto devices = std::make_unique<MachineDevices>(settings, std::move(pool));
+  RETURN_IF_ERROR(devices->Start(environment, library));
+  return devices;
 }
 
 }  // namespace anelmd

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,18 @@
 #include "daemon/config/settings.h"
 #include "daemon/loader/model.h"
 #include "daemon/loader/placement.h"
+#include "daemon/loader/self_test_report.h"
+#include "daemon/platform/environment.h"
 
 namespace anelmd {
+
+struct NeuralEngineStatus {
+  bool started = false;
+  std::string chip;
+  bool simulated = false;
+  int programs_loaded = 0;
+  int program_budget = 0;
+};
 
 struct DeviceStatus {
   std::vector<std::string> backends;
@@ -20,6 +31,7 @@ struct DeviceStatus {
   int64_t kv_used_bytes = 0;
   int64_t kv_budget_bytes = 0;
   int active_requests = 0;
+  std::optional<NeuralEngineStatus> neural_engine;
 };
 
 // What this machine computes on. Thread-safe. It must outlive every placement and context.
@@ -31,6 +43,17 @@ class Devices {
   virtual absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
                                           const Cancellation& cancellation) = 0;
 
+  // The same on the CPU, for the conversations that leave a placement which may fall back.
+  virtual absl::StatusOr<Placement> PlaceFallback(const Model& model,
+                                                  const ProgressCallback& progress,
+                                                  const Cancellation& cancellation) = 0;
+
+  // Tests the Neural Engine with `model`, whose weights are in its folder, or else with a small
+  // random one. Blocks, and loads wait for it. A test that fails is a finding, not an error.
+  virtual absl::StatusOr<SelfTestReport> SelfTest(const Model* model,
+                                                  const ProgressCallback& progress,
+                                                  const Cancellation& cancellation) = 0;
+
   // The context that a model of this shape would get.
   [[nodiscard]] virtual int ContextFor(const ModelSpec& spec) const = 0;
 
@@ -38,6 +61,7 @@ class Devices {
 };
 
 // Fails if the settings ask for a backend or a weight format that cannot be had.
-absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings);
+absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings,
+                                                     const Environment& environment);
 
 }  // namespace anelmd

@@ -9,7 +9,7 @@ namespace anelmd {
 
 Loader::~Loader() {
   stopping_.Cancel();
-  std::map<std::string, std::shared_ptr<Entry>> entries;
+  std::map<Key, std::shared_ptr<Entry>> entries;
   const absl::MutexLock lock(&mutex_);
   entries.swap(entries_);
 }
@@ -17,44 +17,58 @@ Loader::~Loader() {
 absl::StatusOr<Placement> Loader::Load(const std::shared_ptr<const Model>& model,
                                        const ProgressCallback& progress,
                                        const Cancellation& cancellation) {
+  return LoadCopy(model, Copy::kFirst, progress, cancellation);
+}
+
+absl::StatusOr<Placement> Loader::LoadFallback(const std::shared_ptr<const Model>& model,
+                                               const ProgressCallback& progress,
+                                               const Cancellation& cancellation) {
+  return LoadCopy(model, Copy::kFallback, progress, cancellation);
+}
+
+absl::StatusOr<Placement> Loader::LoadCopy(const std::shared_ptr<const Model>& model, Copy copy,
+                                           const ProgressCallback& progress,
+                                           const Cancellation& cancellation) {
   std::shared_ptr<Entry> entry;
   {
     const absl::MutexLock lock(&mutex_);
-    entry = Find(*model);
+    entry = Find(*model, copy);
   }
   if (entry == nullptr) {
     RETURN_IF_ERROR(catalog_.FetchWeights(*model, progress, cancellation));
-    ASSIGN_OR_RETURN(entry, FindOrStart(model));
+    ASSIGN_OR_RETURN(entry, FindOrStart(model, copy));
   }
   return Await(*entry, progress, cancellation);
 }
 
-std::shared_ptr<Loader::Entry> Loader::Find(const Model& model) const {
-  const auto found = entries_.find(model.identity);
+std::shared_ptr<Loader::Entry> Loader::Find(const Model& model, Copy copy) const {
+  const auto found = entries_.find({model.identity, copy});
   if (found == entries_.end()) return nullptr;
   const auto& result = found->second->result;
   return result && !result->ok() ? nullptr : found->second;
 }
 
 absl::StatusOr<std::shared_ptr<Loader::Entry>> Loader::FindOrStart(
-    const std::shared_ptr<const Model>& model) {
+    const std::shared_ptr<const Model>& model, Copy copy) {
   std::vector<std::shared_ptr<Entry>> outdated;  // freed outside the lock
   const absl::MutexLock lock(&mutex_);
-  if (auto entry = Find(*model)) return entry;
+  if (auto entry = Find(*model, copy)) return entry;
 
   // Failures go, and so does what this name meant before its files changed. Sessions that use
   // that keep it alive.
   std::erase_if(entries_, [&](const auto& item) {
     const Entry& old = *item.second;
-    const bool gone = old.result && (!old.result->ok() || old.model->name() == model->name());
+    const bool replaced = copy == Copy::kFirst && old.model->name() == model->name();
+    const bool gone = old.result && (!old.result->ok() || replaced);
     if (gone) outdated.push_back(item.second);
     return gone;
   });
   auto entry = std::make_shared<Entry>();
   entry->model = model;
+  entry->copy = copy;
   ASSIGN_OR_RETURN(entry->thread,
                    Thread::Start("anelm-load", [this, own = entry.get()] { Run(*own); }));
-  entries_[model->identity] = entry;
+  entries_[{model->identity, copy}] = entry;
   return entry;
 }
 
@@ -69,7 +83,8 @@ void Loader::Run(Entry& entry) {
   };
   absl::StatusOr<Placement> result;
   try {
-    result = devices_.Place(model, report, stopping_);
+    result = entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
+                                        : devices_.PlaceFallback(model, report, stopping_);
   } catch (const std::bad_alloc&) {
     result = Error(Reason::kOutOfMemory, "the machine is out of memory; pick a smaller model");
   }
@@ -79,6 +94,9 @@ void Loader::Run(Entry& entry) {
     spdlog::info("loaded {} on {} in {:.2f} s: {} of {} weights, context {}", model.name(),
                  info.name, taken.count(), FormatBytes(info.weight_bytes), info.weights,
                  info.context);
+    if (entry.copy == Copy::kFirst && !result->fallback_reason.empty()) {
+      spdlog::warn("{} stepped down: {}", model.name(), result->fallback_reason);
+    }
   } else {
     result = WithContext(result.status(), fmt::format("cannot load {}", model.name()));
     spdlog::warn("{}", MessageOf(result.status()));
@@ -113,8 +131,14 @@ absl::StatusOr<Placement> Loader::Await(const Entry& entry, const ProgressCallba
 std::vector<LoadedModel> Loader::Loaded() const {
   std::vector<LoadedModel> loaded;
   const absl::MutexLock lock(&mutex_);
-  for (const auto& [identity, entry] : entries_) {
-    if (entry->result && entry->result->ok()) loaded.push_back({entry->model, **entry->result});
+  for (const auto& [key, entry] : entries_) {
+    if (!entry->result || !entry->result->ok()) continue;
+    const Placement& placement = **entry->result;
+    if (entry->copy == Copy::kFirst) {
+      loaded.push_back({entry->model, placement});
+    } else if (!loaded.empty() && loaded.back().model->identity == key.first) {
+      loaded.back().fallback_bytes = placement.backend->info().weight_bytes;
+    }
   }
   return loaded;
 }

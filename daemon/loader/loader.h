@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
@@ -17,6 +18,7 @@ namespace anelmd {
 struct LoadedModel {
   std::shared_ptr<const Model> model;
   Placement placement;
+  int64_t fallback_bytes = 0;  // of the CPU's copy, if LoadFallback() has made one
 };
 
 // Which models are in memory. Thread-safe. The catalog and the devices must outlive it.
@@ -34,20 +36,34 @@ class Loader {
                                  const ProgressCallback& progress,
                                  const Cancellation& cancellation);
 
+  // The same for the CPU's copy of a model whose placement may fall back.
+  absl::StatusOr<Placement> LoadFallback(const std::shared_ptr<const Model>& model,
+                                         const ProgressCallback& progress,
+                                         const Cancellation& cancellation);
+
   [[nodiscard]] std::vector<LoadedModel> Loaded() const;
 
  private:
+  enum class Copy : uint8_t { kFirst, kFallback };
+  using Key = std::pair<std::string, Copy>;  // by identity
+
   // Its fields are guarded by the loader's mutex.
   struct Entry {
     std::shared_ptr<const Model> model;
+    Copy copy = Copy::kFirst;
     std::optional<absl::StatusOr<Placement>> result;
     Progress progress;
     uint64_t updates = 0;
     Thread thread;  // last, so that it is joined before the rest goes
   };
 
-  std::shared_ptr<Entry> Find(const Model& model) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<std::shared_ptr<Entry>> FindOrStart(const std::shared_ptr<const Model>& model);
+  absl::StatusOr<Placement> LoadCopy(const std::shared_ptr<const Model>& model, Copy copy,
+                                     const ProgressCallback& progress,
+                                     const Cancellation& cancellation);
+  std::shared_ptr<Entry> Find(const Model& model, Copy copy) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<std::shared_ptr<Entry>> FindOrStart(const std::shared_ptr<const Model>& model,
+                                                     Copy copy);
   void Run(Entry& entry);
   absl::StatusOr<Placement> Await(const Entry& entry, const ProgressCallback& progress,
                                   const Cancellation& cancellation);
@@ -57,7 +73,7 @@ class Loader {
   Cancellation stopping_;
   mutable absl::Mutex mutex_;
   absl::CondVar changed_;
-  std::map<std::string, std::shared_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);  // by identity
+  std::map<Key, std::shared_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace anelmd

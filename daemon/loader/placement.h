@@ -1,6 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "daemon/backend/backend.h"
 #include "daemon/engine/engine.h"
@@ -11,6 +15,18 @@ namespace anelmd {
 struct Placement {
   std::shared_ptr<Backend> backend;
   Engine* engine = nullptr;
+  std::vector<std::pair<std::string, int64_t>> bytes_by_format;
+
+  // Why this is not the first choice of backend or form; else empty.
+  std::string fallback_reason;
+  // Whether it is the CPU, standing in for the Neural Engine.
+  bool is_fallback = false;
+
+  // The rest are for the Neural Engine.
+  std::string form;
+  bool simulated = false;
+  int cpu_context = 0;  // what the CPU would hold, which is no less than the backend does
+  bool may_fall_back = false;
 };
 
 }  // namespace anelmd

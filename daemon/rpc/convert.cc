@@ -143,6 +143,9 @@ void ToProto(const Progress& progress, v1::Progress& out) {
     case Progress::Stage::kCompiling:
       out.set_stage(v1::STAGE_COMPILING);
       break;
+    case Progress::Stage::kChecking:
+      out.set_stage(v1::STAGE_CHECKING);
+      break;
   }
   out.set_done(progress.done);
   out.set_total(progress.total);

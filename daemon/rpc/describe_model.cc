@@ -6,6 +6,27 @@
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
+namespace {
+
+void DescribeResidency(const LoadedModel& loaded, anelm::v1::Residency& out) {
+  const Placement& placement = loaded.placement;
+  const BackendInfo& backend = placement.backend->info();
+  out.set_backend(backend.name);
+  out.set_weights(backend.weights);
+  out.set_memory_bytes(backend.weight_bytes);
+  out.set_form(placement.form);
+  out.set_fallback_reason(SendableStatusText(placement.fallback_reason));
+  for (const auto& [format, bytes] : placement.bytes_by_format) {
+    anelm::v1::FormatBytes& part = *out.add_formats();
+    part.set_format(format);
+    part.set_bytes(bytes);
+  }
+  out.set_context_tokens(backend.context);
+  out.set_simulated(placement.simulated);
+  out.set_fallback_memory_bytes(loaded.fallback_bytes);
+}
+
+}  // namespace
 
 std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
   std::vector<LoadedModel> models = core.loader.Loaded();
@@ -36,10 +57,10 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
 
   for (const LoadedModel& loaded : core.loader.Loaded()) {
     if (loaded.model->identity != model.identity) continue;
-    const BackendInfo& backend = loaded.placement.backend->info();
-    out.mutable_residency()->set_backend(backend.name);
-    out.mutable_residency()->set_weights(backend.weights);
-    out.mutable_residency()->set_memory_bytes(backend.weight_bytes);
+    const Placement& placement = loaded.placement;
+    out.set_context_tokens(placement.may_fall_back ? placement.cpu_context
+                                                   : placement.backend->info().context);
+    DescribeResidency(loaded, *out.mutable_residency());
   }
 }
 

@@ -5,6 +5,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/services.h"
+#include "daemon/rpc/status_text.h"
 
 namespace anelmd {
 namespace {
@@ -43,7 +44,8 @@ absl::StatusOr<GenerateRequest> RequestFrom(const v1::GenerateRequest& proto) {
                           .session = proto.session(),
                           .sampling = SamplingFrom(proto.sampling()),
                           .stop = {proto.stop().begin(), proto.stop().end()},
-                          .ignore_end_tokens = proto.ignore_end_tokens()};
+                          .ignore_end_tokens = proto.ignore_end_tokens(),
+                          .no_fallback = proto.no_fallback()};
   if (proto.has_max_tokens()) request.max_tokens = proto.max_tokens();
   ASSIGN_OR_RETURN(request.input, FromProto(proto.input()));
   return request;
@@ -78,6 +80,8 @@ v1::GenerateResponse ResponseOf(const GenerateResult& result) {
   out.set_backend(result.backend);
   out.set_seed(result.seed);
   out.set_message_id(result.message_id);
+  out.set_fallback_reason(SendableStatusText(result.fallback_reason));
+  out.set_context_full(result.context_full);
   return response;
 }
 
@@ -136,8 +140,9 @@ class InferenceService final : public v1::InferenceService::CallbackService {
       ASSIGN_OR_RETURN(const Input before, FromProto(request->context()));
       ASSIGN_OR_RETURN(const Input continuation, FromProto(request->continuation()));
       ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
-      ASSIGN_OR_RETURN(const Scores scores, anelmd::Score(core_.loader, model, before, continuation,
-                                                          call.cancellation()));
+      ASSIGN_OR_RETURN(const Scores scores,
+                       anelmd::Score(core_.loader, model, before, continuation, call.cancellation(),
+                                     request->no_fallback()));
       for (const TokenScore& score : scores.tokens) {
         v1::TokenScore& out = *response->add_tokens();
         out.set_token_id(score.token);
@@ -147,6 +152,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
         response->set_total_logprob(response->total_logprob() + score.logprob);
       }
       response->set_backend(scores.backend);
+      response->set_fallback_reason(SendableStatusText(scores.fallback_reason));
       return absl::OkStatus();
     });
   }

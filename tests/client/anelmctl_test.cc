@@ -113,7 +113,8 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
       R"({"text": "a\u001b", "reasoning": "", "token_ids": [1, 2], "finish_reason": "length", )"
       R"("prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, "backend": "cpu", )"
       R"("model": "m", "seed": 18446744073709551615, "timings": {"load_seconds": 0, )"
-      R"("prompt_seconds": 0.25, "generation_seconds": 2}})");
+      R"("prompt_seconds": 0.25, "generation_seconds": 2}, )"
+      R"("fallback_reason": "", "context_full": false})");
 }
 
 TEST(JsonOutputTest, OddValuesStillMakeValidJson) {

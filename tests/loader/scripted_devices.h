@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "daemon/loader/devices.h"
 #include "tests/backend/scripted_backend.h"
@@ -19,8 +20,27 @@ class ScriptedDevices final : public Devices {
     if (while_loading) RETURN_IF_ERROR(while_loading(progress));
     backend = std::make_shared<ScriptedBackend>(
         ledger, [this](auto history) { return script(history); }, model.spec.vocab_size,
+        neural_context.value_or(ContextFor(model.spec)));
+    return Placement{.backend = backend,
+                     .engine = engine.get(),
+                     .cpu_context = neural_context ? ContextFor(model.spec) : 0,
+                     .may_fall_back = neural_context.has_value()};
+  }
+
+  absl::StatusOr<Placement> PlaceFallback(const Model& model, const ProgressCallback& /*progress*/,
+                                          const Cancellation& /*cancellation*/) override {
+    ++fallback_loads;
+    RETURN_IF_ERROR(fallback_failure);
+    fallback = std::make_shared<ScriptedBackend>(
+        ledger, [this](auto history) { return script(history); }, model.spec.vocab_size,
         ContextFor(model.spec));
-    return Placement{backend, engine.get()};
+    return Placement{fallback, fallback_engine.get()};
+  }
+
+  absl::StatusOr<SelfTestReport> SelfTest(const Model* /*model*/,
+                                          const ProgressCallback& /*progress*/,
+                                          const Cancellation& /*cancellation*/) override {
+    return SelfTestReport();
   }
 
   [[nodiscard]] int ContextFor(const ModelSpec& spec) const override { return spec.context_length; }
@@ -32,6 +52,13 @@ class ScriptedDevices final : public Devices {
   KvLedger ledger{1'000'000};
   std::shared_ptr<ScriptedBackend> backend;  // the last one placed
   std::unique_ptr<Engine> engine = Must(Engine::Start("test-engine"));
+
+  // If set, a model is placed as on the Neural Engine: it holds this much, and may fall back.
+  std::optional<int> neural_context;
+  absl::Status fallback_failure;
+  std::atomic<int> fallback_loads = 0;
+  std::shared_ptr<ScriptedBackend> fallback;
+  std::unique_ptr<Engine> fallback_engine = Must(Engine::Start("test-fallback"));
 };
 
 }  // namespace anelmd::test

@@ -84,6 +84,10 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
     AddSessionCommands();
     Add(&app_, "status", Status, "Say whether the daemon answers, and what it holds",
         "  anelmctl status\n  anelmctl status --json > /dev/null || echo down");
+    AddModel(Add(&app_, "selftest", SelfTest, "Test the Neural Engine, and print a report to share",
+                 "  anelmctl selftest\n  anelmctl selftest HuggingFaceTB/SmolLM2-135M-Instruct"))
+        ->required(false)
+        ->description("A Hub repo id[@revision], or a folder; default: a small random model");
   }
 
   CommandLine Parse(std::span<const char* const> given) {
@@ -178,10 +182,16 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
                    "OpenAI-style messages and tools, as JSON; - is standard input");
   }
 
+  void AddNoFallback(CLI::App* app) {
+    app->add_flag("--no-fallback", arguments_.generate.no_fallback,
+                  "Do not let the CPU take over from the Neural Engine");
+  }
+
   void AddReplyOptions(CLI::App* app) {
     anelm::GenerateOptions& options = arguments_.generate;
     anelm::Sampling& sampling = options.sampling;
     app->add_flag("--stats", arguments_.stats, "Print token counts and speed on standard error");
+    AddNoFallback(app);
     AddValue(app, "--max-tokens", "N", "End the reply after N tokens (default 4096)",
              [&](const std::string& text) { options.max_tokens = ParseNumber<int32_t>(text); });
     AddValue(app, "--stop", "TEXT", "End the reply before this text; may be repeated",
@@ -276,6 +286,7 @@ In a chat, /help lists the commands, Ctrl-C stops a reply and Ctrl-D leaves.)");
     AddModel(score);
     AddText(score, "TEXT", "", arguments_.text, "Raw text; default: standard input");
     AddText(score, "--context", "TEXT", arguments_.context, "What comes before, and is not scored");
+    AddNoFallback(score);
   }
 
   void AddSessionCommands() {

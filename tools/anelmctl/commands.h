@@ -43,5 +43,6 @@ Command ListSessions;
 Command ShowSession;
 Command RemoveSessions;
 Command Status;
+Command SelfTest;
 
 }  // namespace anelmctl

@@ -58,6 +58,32 @@ Json ToolJson(const anelm::Tool& tool) {
   return Json::Object({{"type", "function"}, {"function", function}});
 }
 
+Json ResidencyJson(const anelm::Residency& place) {
+  Json formats = Json::Object({});
+  for (const anelm::FormatBytes& part : place.formats) formats.Set(part.format, part.bytes);
+  return Json::Object({
+      {"backend", place.backend},
+      {"weights", place.weights},
+      {"memory_bytes", place.memory_bytes},
+      {"form", place.form},
+      {"fallback_reason", place.fallback_reason},
+      {"bytes_by_format", formats},
+      {"context_tokens", place.context_tokens},
+      {"simulated", place.simulated},
+      {"fallback_memory_bytes", place.fallback_memory_bytes},
+  });
+}
+
+Json NeuralEngineJson(const anelm::NeuralEngineStatus& engine) {
+  return Json::Object({
+      {"started", engine.started},
+      {"chip", engine.chip},
+      {"simulated", engine.simulated},
+      {"programs_loaded", engine.programs_loaded},
+      {"program_budget", engine.program_budget},
+  });
+}
+
 }  // namespace
 
 std::string ErrorJson(std::string_view reason, std::string_view message) {
@@ -79,6 +105,8 @@ Json ToJson(const anelm::GenerateResult& result) {
       {"timings", Json::Object({{"load_seconds", Seconds(result.timings.load)},
                                 {"prompt_seconds", Seconds(result.timings.prompt)},
                                 {"generation_seconds", Seconds(result.timings.generation)}})},
+      {"fallback_reason", result.fallback_reason},
+      {"context_full", result.context_full},
   });
 }
 
@@ -97,16 +125,11 @@ Json ToJson(const anelm::ScoreResult& result, double perplexity) {
   return Json::Object({{"tokens", tokens},
                        {"total_logprob", result.total_logprob},
                        {"perplexity", perplexity},
-                       {"backend", result.backend}});
+                       {"backend", result.backend},
+                       {"fallback_reason", result.fallback_reason}});
 }
 
 Json ToJson(const anelm::ModelInfo& model) {
-  Json residency;
-  if (model.residency) {
-    residency = Json::Object({{"backend", model.residency->backend},
-                              {"weights", model.residency->weights},
-                              {"memory_bytes", model.residency->memory_bytes}});
-  }
   return Json::Object({
       {"name", model.name},
       {"revision", model.revision},
@@ -117,7 +140,7 @@ Json ToJson(const anelm::ModelInfo& model) {
       {"context_tokens", model.context_tokens},
       {"chat", model.chat},
       {"default_sampling", DefaultsJson(model.default_sampling)},
-      {"residency", residency},
+      {"residency", model.residency ? ResidencyJson(*model.residency) : Json()},
   });
 }
 
@@ -143,6 +166,25 @@ Json ToJson(const anelm::DaemonStatus& status) {
       {"active_requests", status.active_requests},
       {"caller_uid", status.caller_uid},
       {"caller_app", status.caller_app},
+      {"neural_engine", status.neural_engine ? NeuralEngineJson(*status.neural_engine) : Json()},
+  });
+}
+
+Json ToJson(const anelm::SelfTestReport& report) {
+  Json findings = Json::Array();
+  for (const anelm::Finding& finding : report.findings) {
+    findings.Append(Json::Object({{"id", finding.id},
+                                  {"outcome", NameOf(finding.outcome)},
+                                  {"question", finding.question},
+                                  {"answer", finding.answer}}));
+  }
+  return Json::Object({
+      {"simulated", report.simulated},
+      {"version", report.version},
+      {"chip", report.chip},
+      {"os_build", report.os_build},
+      {"passed", report.passed},
+      {"findings", findings},
   });
 }
 

@@ -18,6 +18,7 @@ Json ToJson(const anelm::ScoreResult& result, double perplexity);
 Json ToJson(const anelm::ModelInfo& model);
 Json ToJson(const std::vector<anelm::ModelInfo>& models);
 Json ToJson(const anelm::DaemonStatus& status);
+Json ToJson(const anelm::SelfTestReport& report);
 
 // A session as a listing has it, and with its content. The second is a valid messages file.
 Json SummaryJson(const anelm::SessionInfo& session);

@@ -17,6 +17,14 @@ std::string Details(const anelm::ModelInfo& model) {
                {"context", fmt::format("{} tokens", model.context_tokens)},
                {"chat template", model.chat ? "yes" : "no (use run --raw)"},
                {"loaded", FormatResidency(model)}};
+  if (const auto& place = model.residency) {
+    rows.push_back({"weights", FormatShares(*place)});
+    if (place->context_tokens > 0 && place->context_tokens < model.context_tokens) {
+      rows.push_back({"context on " + place->backend,
+                      fmt::format("{} tokens, then the CPU takes over", place->context_tokens)});
+    }
+    if (!place->fallback_reason.empty()) rows.push_back({"stepped down", place->fallback_reason});
+  }
   const auto add = [&](const char* name, const auto& value) {
     if (value) rows.push_back({name, fmt::format("{}", *value)});
   };
@@ -29,13 +37,18 @@ std::string Details(const anelm::ModelInfo& model) {
 }
 
 std::string Listing(const std::vector<anelm::ModelInfo>& models) {
-  Rows rows = {{"NAME", "FAMILY", "PARAMS", "SIZE", "CONTEXT", "LOADED"}};
+  Rows rows = {{"NAME", "FAMILY", "PARAMS", "SIZE", "CONTEXT", "LOADED", "WEIGHTS"}};
+  std::string notes;
   for (const anelm::ModelInfo& model : models) {
     rows.push_back({model.name, model.architecture, FormatParameters(model.parameters),
                     FormatBytes(model.disk_bytes), std::to_string(model.context_tokens),
-                    model.residency ? model.residency->backend : "no"});
+                    model.residency ? model.residency->backend : "no",
+                    model.residency ? FormatShares(*model.residency) : "-"});
+    if (model.residency && !model.residency->fallback_reason.empty()) {
+      notes += OneLine(model.name + " stepped down: " + model.residency->fallback_reason) + '\n';
+    }
   }
-  return Table(rows);
+  return Table(rows) + notes;
 }
 
 }  // namespace

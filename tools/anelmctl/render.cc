@@ -78,6 +78,8 @@ std::string_view LabelOf(anelm::Stage stage) {
       return "Reading the prompt";
     case anelm::Stage::kCompiling:
       return "Compiling";
+    case anelm::Stage::kChecking:
+      return "Checking";
     default:
       return "Working";
   }
@@ -172,8 +174,36 @@ std::string FormatStats(const anelm::GenerateResult& result) {
 
 std::string FormatResidency(const anelm::ModelInfo& model) {
   if (!model.residency) return "no";
-  return fmt::format("{} on {}, {}", model.residency->weights, model.residency->backend,
-                     FormatBytes(model.residency->memory_bytes));
+  const anelm::Residency& place = *model.residency;
+  std::string text = fmt::format("{} on {}", place.weights, place.backend);
+  if (place.simulated) text += " (simulated)";
+  if (!place.form.empty()) text += fmt::format(", {} form", place.form);
+  text += ", " + FormatBytes(place.memory_bytes);
+  if (place.fallback_memory_bytes > 0) {
+    text += fmt::format(", and {} on cpu", FormatBytes(place.fallback_memory_bytes));
+  }
+  return text;
+}
+
+std::string FormatShares(const anelm::Residency& residency) {
+  double total = 0;
+  for (const anelm::FormatBytes& part : residency.formats) total += static_cast<double>(part.bytes);
+  std::string text;
+  for (const anelm::FormatBytes& part : residency.formats) {
+    if (part.bytes <= 0) continue;
+    text += fmt::format("{}{:.3g}% {}", text.empty() ? "" : ", ",
+                        100 * static_cast<double>(part.bytes) / total, part.format);
+  }
+  return text.empty() ? "-" : text;
+}
+
+std::string FormatFallback(std::string_view backend, std::string_view reason) {
+  return fmt::format("[served by {}: {}]", backend, OneLine(reason));
+}
+
+std::string_view NameOf(anelm::Outcome outcome) {
+  constexpr std::string_view kNames[] = {"unknown", "passed", "failed", "measured", "unsettled"};
+  return kNames[static_cast<int>(outcome)];
 }
 
 std::string_view NameOf(anelm::FinishReason reason) {

@@ -27,9 +27,12 @@ std::string FormatParameters(int64_t count);            // "135M", "1.5B"
 std::string FormatSpan(std::chrono::nanoseconds span);  // "42s", "3m05s", "2h10m", "3d04h"
 std::string FormatStats(const anelm::GenerateResult& result);
 std::string FormatResidency(const anelm::ModelInfo& model);
+std::string FormatShares(const anelm::Residency& residency);  // "12% int8, 88% int4"
+std::string FormatFallback(std::string_view backend, std::string_view reason);
 
 // These names are part of the JSON output.
 std::string_view NameOf(anelm::FinishReason reason);
+std::string_view NameOf(anelm::Outcome outcome);
 std::string_view NameOf(anelm::Role role);
 std::string_view NameOf(anelm::SessionKind kind);
 

@@ -21,11 +21,14 @@ void PrintEnding(Console& console, const anelm::GenerateResult& result,
                  const anelm::GenerateOptions& options, bool stats) {
   if (console.json()) console.PrintLine(ToJson(result).Dump());
   console.Settle();
+  if (!result.fallback_reason.empty()) {
+    console.Note(FormatFallback(result.backend, result.fallback_reason));
+  }
   if (result.finish_reason == anelm::FinishReason::kLength) {
     const int32_t tokens = result.usage.generated_tokens;
-    const char* cause = !options.max_tokens ? "by the default --max-tokens or a full context"
-                        : tokens < *options.max_tokens ? "because the model's context is full"
-                                                       : "by --max-tokens";
+    const char* cause = result.context_full  ? "because the model's context is full"
+                        : options.max_tokens ? "by --max-tokens"
+                                             : "by the default --max-tokens";
     console.Note(
         fmt::format("[cut off after {} token{} {}]", tokens, tokens == 1 ? "" : "s", cause));
   }

@@ -39,10 +39,13 @@ std::string TokenTable(const anelm::Client& client, const std::string& model,
 }  // namespace
 
 int Score(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  anelm::ScoreOptions options;
+  anelm::ScoreOptions options{.no_fallback = arguments.generate.no_fallback};
   if (arguments.context && !arguments.context->empty()) options.context = *arguments.context;
   const anelm::ScoreResult result =
       client.Score(arguments.model, ArgumentOrStdin(console, arguments.text, "the text"), options);
+  if (!result.fallback_reason.empty()) {
+    console.Note(FormatFallback(result.backend, result.fallback_reason));
+  }
   const double perplexity =
       std::exp(-result.total_logprob / static_cast<double>(result.tokens.size()));
   if (console.json()) {

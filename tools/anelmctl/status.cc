@@ -5,6 +5,15 @@
 #include "tools/anelmctl/render.h"
 
 namespace anelmctl {
+namespace {
+
+std::string Describe(const anelm::NeuralEngineStatus& engine) {
+  if (!engine.started) return "not needed yet";
+  return fmt::format("{}{}, {} of {} programs", engine.simulated ? "SIMULATOR, not hardware: " : "",
+                     engine.chip, engine.programs_loaded, engine.program_budget);
+}
+
+}  // namespace
 
 int Status(const Arguments& /*arguments*/, const anelm::Client& client, Console& console) {
   // A health check must end even when the daemon accepts and then hangs.
@@ -28,8 +37,12 @@ int Status(const Arguments& /*arguments*/, const anelm::Client& client, Console&
       {"sessions", std::to_string(status.sessions)},
       {"you", fmt::format("user {}, app {}", status.caller_uid, status.caller_app)},
   };
+  if (status.neural_engine) rows.insert(rows.begin() + 3, {"ane", Describe(*status.neural_engine)});
   for (const anelm::ModelInfo& model : status.loaded_models) {
     rows.push_back({"loaded", fmt::format("{} ({})", model.name, FormatResidency(model))});
+    if (model.residency && !model.residency->fallback_reason.empty()) {
+      rows.push_back({"", "stepped down: " + model.residency->fallback_reason});
+    }
   }
   console.Print(Table(rows));
   return 0;

@@ -9,5 +9,6 @@
 #include "anelm/model.h"
 #include "anelm/reply.h"
 #include "anelm/sampling.h"
+#include "anelm/self_test.h"
 #include "anelm/session.h"
 #include "anelm/version.h"

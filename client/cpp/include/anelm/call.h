@@ -20,6 +20,7 @@ enum class Stage {
   kLoading = 2,        // counts bytes
   kReadingPrompt = 3,  // counts tokens
   kCompiling = 4,      // counts programs; may also come in the middle of a reply
+  kChecking = 5,       // counts checks
 };
 
 struct Progress {
@@ -51,7 +52,7 @@ struct CallOptions {
   // For the whole call, to the end of its stream. Default: the client's.
   std::optional<std::chrono::milliseconds> timeout = {};
   std::optional<CancelToken> cancel = {};
-  // For replies and pulls. Runs on the thread that waits; what it throws passes to that caller.
+  // For replies, pulls and self-tests. Runs on the waiting thread, which gets what it throws.
   std::function<void(const Progress&)> on_progress = {};
 };
 

@@ -14,6 +14,7 @@
 #include "anelm/model.h"
 #include "anelm/reply.h"
 #include "anelm/sampling.h"
+#include "anelm/self_test.h"
 #include "anelm/session.h"
 
 namespace anelm {
@@ -45,6 +46,7 @@ struct DetokenizeOptions {
 struct ScoreOptions {
   // What comes before, and is not scored. Without it, the sequence's first token is the context.
   Input context = {};
+  bool no_fallback = false;  // as in GenerateOptions
 };
 
 // Log-probabilities are in nats, with no sampling settings applied.
@@ -59,10 +61,19 @@ struct ScoreResult {
   std::vector<TokenScore> tokens;
   double total_logprob = 0;
   std::string backend;
+  std::string fallback_reason;  // as in GenerateResult
 };
 
 struct ListSessionsOptions {
   bool all_apps = false;  // includes those of the user's other apps
+};
+
+struct NeuralEngineStatus {
+  bool started = false;  // the rest is unset until something has needed it
+  std::string chip;
+  bool simulated = false;
+  int32_t programs_loaded = 0;
+  int32_t program_budget = 0;
 };
 
 struct DaemonStatus {
@@ -80,6 +91,7 @@ struct DaemonStatus {
   int32_t active_requests = 0;
   uint32_t caller_uid = 0;
   std::string caller_app;
+  std::optional<NeuralEngineStatus> neural_engine;  // set when `backends` has "ane"
 };
 
 // The way to the daemon. Thread-safe, and cheap to copy: copies share one connection, which the
@@ -132,6 +144,11 @@ class Client {
   ModelInfo PullModel(std::string_view model, const CallOptions& call = {}) const;
 
   [[nodiscard]] DaemonStatus GetStatus(const CallOptions& call = {}) const;
+
+  // Tests the Neural Engine with `model`, or else a small random one. A failed test is reported,
+  // not thrown. kPermissionDenied unless the caller is root or the daemon's user.
+  [[nodiscard]] SelfTestReport SelfTest(std::string_view model = {},
+                                        const CallOptions& call = {}) const;
 
  private:
   std::shared_ptr<internal::Transport> transport_;

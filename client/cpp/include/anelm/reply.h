@@ -53,9 +53,11 @@ struct GenerateResult {
   Usage usage;
   Timings timings;
   std::string model;
-  std::string backend;
-  uint64_t seed = 0;       // repeats it
-  std::string message_id;  // in a chat session
+  std::string backend;          // what finished it: "ane" or "cpu"
+  uint64_t seed = 0;            // repeats it
+  std::string message_id;       // in a chat session
+  std::string fallback_reason;  // why the daemon's first choice did not serve all of it, if so
+  bool context_full = false;    // with kLength: the context ended it, and not `max_tokens`
 };
 
 // A reply as it is written. Destroying it before its end cancels it. It may outlive its Client.

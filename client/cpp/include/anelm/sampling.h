@@ -31,6 +31,7 @@ struct GenerateOptions {
   std::optional<int32_t> max_tokens = {};  // default 4096
   std::vector<std::string> stop = {};      // the reply ends before the first of these
   bool ignore_end_tokens = false;          // so that a benchmark gets all of `max_tokens`
+  bool no_fallback = false;                // forbids the CPU to take over from the Neural Engine
 };
 
 }  // namespace anelm

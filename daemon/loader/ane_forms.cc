@@ -1,0 +1,47 @@
+#include "daemon/loader/ane_forms.h"
+
+#include <map>
+
+namespace anelmd {
+
+bool WorthSteppingDown(const absl::Status& failure) {
+  const Reason reason = ReasonOf(failure);
+  return reason != Reason::kCancelled && reason != Reason::kModelCorrupt;
+}
+
+absl::StatusOr<ChosenForm> ChooseForm(
+    FormPlan plan, const std::function<absl::StatusOr<FormTrial>(ane::Form)>& attempt) {
+  std::map<ane::Form, absl::StatusOr<FormTrial>> trials;
+  const auto run = [&](ane::Form form) {
+    for (auto& [other, trial] : trials) {
+      if (trial.ok() && !plan.room_for_both) trial->backend = nullptr;
+    }
+    const absl::Status& status = (trials[form] = attempt(form)).status();
+    return WorthSteppingDown(status) ? absl::OkStatus() : status;
+  };
+
+  std::vector<ane::Form>& forms = plan.forms;
+  bool raced = false;
+  if (plan.race && forms.size() == 2) {
+    // The likely winner goes last, so that it is still loaded.
+    RETURN_IF_ERROR(run(forms[1]));
+    RETURN_IF_ERROR(run(forms[0]));
+    raced = trials[forms[0]].ok() && trials[forms[1]].ok();
+    if (raced && trials[forms[1]]->step_seconds < trials[forms[0]]->step_seconds) {
+      std::swap(forms[0], forms[1]);
+    }
+  }
+  std::string failures;
+  for (const ane::Form form : forms) {
+    if (!trials.contains(form) || (trials[form].ok() && trials[form]->backend == nullptr)) {
+      RETURN_IF_ERROR(run(form));
+    }
+    const absl::StatusOr<FormTrial>& trial = trials[form];
+    if (trial.ok()) return ChosenForm{form, trial->backend, raced && failures.empty(), failures};
+    failures += fmt::format("{}{} form: {}", failures.empty() ? "" : "; ", ane::FormName(form),
+                            MessageOf(trial.status()));
+  }
+  return MakeError(ReasonOf(trials[forms.back()].status()), failures);
+}
+
+}  // namespace anelmd

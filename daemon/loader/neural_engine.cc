@@ -1,0 +1,238 @@
+#include "daemon/loader/neural_engine.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+
+#include "daemon/base/version.h"
+#include "daemon/loader/ane_forms.h"
+#include "daemon/loader/self_test.h"
+#include "daemon/platform/neural_engine.h"
+
+namespace anelmd {
+namespace {
+
+using ane::Form;
+
+std::optional<ane::WeightFormat> FormatOf(WeightsChoice choice) {
+  if (choice == WeightsChoice::kFp16) return ane::WeightFormat::kFp16;
+  if (choice == WeightsChoice::kInt8) return ane::WeightFormat::kInt8;
+  if (choice == WeightsChoice::kInt4) return ane::WeightFormat::kInt4;
+  return std::nullopt;
+}
+
+Scrubber ScrubberFor(const Settings& settings, const Environment& environment,
+                     const std::filesystem::path& library) {
+  const std::filesystem::path home = environment.Home().value_or("");
+  return {.paths = {settings.state_dir.string(), settings.hub.cache.string(), library.string(),
+                    home.string()},
+          .names = {environment.Get("USER").value_or(""), environment.Get("LOGNAME").value_or(""),
+                    home.filename().string()}};
+}
+
+int64_t BytesOf(const ane::Footprint& footprint) {
+  return footprint.weight_bytes + footprint.arena_bytes;
+}
+
+Placement Describe(const ChosenForm& chosen, const AneModel& model, bool simulated) {
+  Placement placement{.backend = chosen.backend,
+                      .fallback_reason = chosen.failures,
+                      .form = std::string(ane::FormName(chosen.form)),
+                      .simulated = simulated};
+  const std::array<int64_t, 3> bytes = model.compiler.BytesByFormat();
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (bytes[i] == 0) continue;
+    placement.bytes_by_format.emplace_back(ane::FormatName(static_cast<ane::WeightFormat>(i)),
+                                           bytes[i]);
+  }
+  return placement;
+}
+
+}  // namespace
+
+// What one model may take, in whichever form. Its memory is set aside while this lives.
+struct NeuralEngine::Share {
+  std::map<Form, std::vector<ane::Shape>> ladders;  // of the forms that fit
+  int programs = 0;
+  bool room_for_both = false;
+};
+
+NeuralEngine::NeuralEngine(const Settings& settings, const Environment& environment,
+                           const std::filesystem::path& library, CpuDevice& cpu,
+                           WeightMemory& memory, KvLedger& ledger)
+    : form_(settings.ane_form),
+      format_(FormatOf(settings.weights)),
+      cpu_may_serve_(settings.backend == BackendChoice::kAuto),
+      scrubber_(ScrubberFor(settings, environment, library)),
+      cpu_(cpu),
+      memory_(memory),
+      ledger_(ledger),
+      store_(settings.state_dir / "ane", settings.ane.disk_bytes),
+      workers_({.library = library,
+                .run_timeout = settings.ane.timeout,
+                .first_run_timeout = 4 * settings.ane.timeout,
+                .compile_pause = settings.ane.compile_pause}) {}
+
+std::shared_ptr<ane::Device> NeuralEngine::device() const {
+  const absl::MutexLock lock(&mutex_);
+  return device_;
+}
+
+absl::StatusOr<std::shared_ptr<ane::Device>> NeuralEngine::Start() {
+  if (auto started = device()) return started;
+  ASSIGN_OR_RETURN(auto started, workers_.Start());
+  const ane::DeviceInfo info = started->info();
+  spdlog::info("started the Neural Engine's worker on {}{}", info.chip,
+               info.simulated ? ", a simulator and no hardware" : "");
+  const absl::MutexLock lock(&mutex_);
+  return device_ = std::move(started);
+}
+
+std::vector<Form> NeuralEngine::AllowedForms() const {
+  if (form_ == FormChoice::kAuto) return {Form::kLean, Form::kConservative};
+  return {form_ == FormChoice::kLean ? Form::kLean : Form::kConservative};
+}
+
+int NeuralEngine::ProgramsInUse() const {
+  int programs = 0;
+  for (const auto& weak : shares_) {
+    if (const auto share = weak.lock()) programs += share->programs;
+  }
+  return programs;
+}
+
+absl::StatusOr<std::shared_ptr<const NeuralEngine::Share>> NeuralEngine::Reserve(
+    const AneModel& model) {
+  // Idle models give up their program slots.
+  const int programs = ane::kProgramBudget;
+  const WeightMemory::Turn memory(memory_);
+  // A further shape is worth less than room for the CPU's copy, at a byte or so for each weight.
+  const int64_t spare = cpu_may_serve_ ? CountParameters(model.spec) / 8 * 9 : 0;
+  auto share = std::make_shared<Share>();
+  int64_t bytes = 0;
+  ane::Footprint both;
+  for (const Form form : AllowedForms()) {
+    std::vector<ane::Shape> ladder = model.compiler.Ladder(form, programs, memory.left() - spare);
+    if (ladder.empty()) ladder = model.compiler.Ladder(form, programs, memory.left());
+    if (ladder.empty()) continue;
+    const ane::Footprint whole = FootprintOf(model.compiler, ladder);
+    share->programs = std::max(share->programs, whole.programs);
+    bytes = std::max(bytes, BytesOf(whole));
+    const ane::Footprint first = FootprintOf(model.compiler, std::span(ladder).first(1));
+    both.programs += first.programs;
+    both.weight_bytes += BytesOf(first);
+    share->ladders[form] = std::move(ladder);
+  }
+  if (share->ladders.empty()) {
+    return Error(Reason::kOutOfMemory,
+                 "it does not fit the {} program slots and the {} of memory that are left; "
+                 "use --weights int4 or a smaller model, or restart anelmd to unload others",
+                 programs, FormatBytes(memory.left()));
+  }
+  share->room_for_both = both.programs <= programs && both.weight_bytes <= memory.left();
+  memory.Charge(share, bytes);
+  std::erase_if(shares_, [](const auto& other) { return other.expired(); });
+  shares_.push_back(share);
+  return share;
+}
+
+absl::StatusOr<Placement> NeuralEngine::Place(const Model& model, const ProgressCallback& progress,
+                                              const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
+  ASSIGN_OR_RETURN(const Turnstile::Turn turn, turnstile_.Enter(cancellation));
+  ASSIGN_OR_RETURN(const auto started, Start());
+  const std::string brand = started->info().chip;
+  const ane::Chip chip = ane::ChipFromBrand(brand);
+  const ane::WeightFormat format = format_.value_or(ane::AutoFormat(chip));
+  ASSIGN_OR_RETURN(const AneModel fitted,
+                   AneModel::Fit(model.spec, weights, model.tokenizer.get(), chip, format, cpu_,
+                                 progress, cancellation));
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}", Version(), brand, ane::FormatName(format), model.identity);
+  ASSIGN_OR_RETURN(const auto root, store_.Open(key, fitted.disk_bytes()));
+  return Choose(fitted, model.name(), root, progress, cancellation);
+}
+
+absl::StatusOr<Placement> NeuralEngine::Choose(const AneModel& model, const std::string& name,
+                                               const std::shared_ptr<const ProgramRoot>& root,
+                                               const ProgressCallback& progress,
+                                               const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Share> share, Reserve(model));
+  const ane::DeviceInfo info = device()->info();
+  const std::string system = info.chip + '\n' + info.os_build;
+  const std::optional<Form> remembered = root->RecallForm(system);
+  FormPlan plan{.race = !remembered, .room_for_both = share->room_for_both};
+  std::map<Form, double> estimates;
+  for (const auto& [form, ladder] : share->ladders) {
+    plan.forms.push_back(form);
+    estimates[form] = model.compiler.EstimateStepSeconds(form, ladder.front());
+  }
+  std::ranges::sort(plan.forms, {},
+                    [&](Form form) { return form == remembered ? 0 : estimates[form]; });
+
+  bool any_passed = false;
+  const auto attempt = [&](Form form) -> absl::StatusOr<FormTrial> {
+    const auto seconds = std::make_shared<std::atomic<double>>();
+    // Through this the backend holds the share.
+    const auto on_check = [share, seconds, name, form](ane::Shape shape, const Agreement& result) {
+      *seconds = result.step_seconds;
+      spdlog::log(result.Verdict().ok() ? spdlog::level::info : spdlog::level::warn,
+                  "self-check of {}, {} form, {}x{}: error {:.2f}%, bound {:.0f}%", name,
+                  ane::FormName(form), shape.rows, shape.slots, 100 * result.error,
+                  100 * kSelfCheckBound);
+    };
+    auto backend =
+        LoadChecked(device(), model, {form, share->ladders.at(form), root, on_check, tenants_},
+                    ledger_, progress, cancellation);
+    if (backend.ok()) {
+      any_passed = true;
+      // A simulator's time says nothing of the hardware's.
+      return FormTrial{*backend, info.simulated ? estimates[form] : seconds->load()};
+    }
+    if (WorthSteppingDown(backend.status())) {
+      spdlog::warn("the {} form of {} cannot serve: {}", ane::FormName(form), name,
+                   MessageOf(backend.status()));
+      // The fault may lie in the weights' files or the head, which the forms share.
+      if (!any_passed) root->Discard();
+    }
+    return backend.status();
+  };
+  ASSIGN_OR_RETURN(const ChosenForm chosen, ChooseForm(std::move(plan), attempt));
+  // A failure may pass, so a form that is merely the one left is not remembered.
+  if (chosen.won_race) root->RememberForm(system, chosen.form);
+  return Describe(chosen, model, info.simulated);
+}
+
+absl::StatusOr<SelfTestReport> NeuralEngine::SelfTest(const Model* model,
+                                                      const ProgressCallback& progress,
+                                                      const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const Turnstile::Turn turn, turnstile_.Enter(cancellation));
+  SelfTestSetting setting{workers_, cpu_, memory_, store_, format_, ProgramsInUse(), scrubber_};
+  if (model != nullptr) setting.scrubber.paths.push_back(model->location.folder.string());
+  return RunSelfTest(setting, model, progress, cancellation);
+}
+
+int NeuralEngine::ContextFor(const ModelSpec& spec) const {
+  const auto started = device();
+  const ane::Chip chip = ane::ChipFromBrand(started ? started->info().chip : ChipName());
+  const auto sized =
+      ane::Compiler::WithoutWeights(spec, chip, format_.value_or(ane::AutoFormat(chip)));
+  if (!sized.ok()) return 0;
+  int slots = 0;
+  for (const ane::Shape shape :
+       sized->Ladder(AllowedForms().front(), ane::kProgramBudget, memory_.budget())) {
+    slots = std::max(slots, shape.slots);
+  }
+  return slots;
+}
+
+NeuralEngineStatus NeuralEngine::Status() const {
+  const auto started = device();
+  if (started == nullptr) return {};
+  const ane::DeviceInfo info = started->info();
+  return {true, info.chip, info.simulated, info.programs_loaded, info.program_budget};
+}
+
+}  // namespace anelmd
