@@ -1,6 +1,7 @@
 """A copy of the scripts, on a machine whose package managers and build tools are stand-ins."""
 
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -50,6 +51,12 @@ PROGRAMS = {
 }
 
 
+def heed_signals():
+    """Tests that run in the background or under nohup would pass on that these are ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 class FakeMachine:
     def __init__(self, home):
         self.home = home
@@ -82,6 +89,7 @@ class FakeMachine:
             stderr=subprocess.PIPE,
             text=True,
             start_new_session=True,
+            preexec_fn=heed_signals,
         )
 
     def run(self, script, *arguments, status=0):
