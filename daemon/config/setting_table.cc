@@ -28,7 +28,8 @@ std::string Word(const std::string& text) { return absl::AsciiStrToLower(Trimmed
 template <typename Parse, typename Set>
 SettingValue Parsed(std::string placeholder, std::string allowed, Parse parse, Set set) {
   return {std::move(placeholder), std::move(allowed),
-          [parse, set](const GivenValue& given, const Environment&, Settings& settings) {
+          [parse = std::move(parse), set](const GivenValue& given, const Environment&,
+                                          Settings& settings) {
             const auto value = parse(given.text);
             if (value) set(settings, *value);
             return value.has_value();
