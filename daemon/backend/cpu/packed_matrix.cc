@@ -63,8 +63,8 @@ void PackedMatrix::UnpackRow(int row, float* out) const {
   for (int column = 0; column < columns_; ++column) {
     if (format_ == WeightFormat::kInt8) {
       const Int8WeightBlock& block = Panel<Int8WeightBlock>(row / kLanes)[column / kBlock];
-      out[column] = HalfToFloat(block.scales[lane]) *
-                    static_cast<float>(block.quants[column % kBlock / 4][lane][column % 4]);
+      const int8_t quant = block.quants[column % kBlock / 4][lane][column % 4];
+      out[column] = HalfToFloat(block.scales[lane]) * static_cast<float>(quant);
     } else {
       const uint16_t bits = Panel<uint16_t>(row / kLanes)[column * kLanes + lane];
       out[column] = format_ == WeightFormat::kF16 ? HalfToFloat(bits) : Bf16ToFloat(bits);

@@ -53,6 +53,10 @@ struct Avx512Floats {
   static ANELM_INLINE float LargestLane(Floats x) {
     return LargestOfEight(_mm256_max_ps(_mm512_castps512_ps256(x), UpperEight(x)));
   }
+
+ private:
+  friend Derived;
+  Avx512Floats() = default;
 };
 
 }  // namespace anelmd::cpu::simd
