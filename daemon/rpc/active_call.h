@@ -49,9 +49,10 @@ class ActiveCall final : public Call, public std::enable_shared_from_this<Active
   [[nodiscard]] const Cancellation& cancellation() const override { return cancellation_; }
 
   // For the reactor. Write() calls `start_write` unless the call is cancelled, and then waits for
-  // OnWriteDone() or Cancel().
+  // OnWriteDone() or Cancel(). Offer() calls it only if the last write is done, and does not wait.
   void Start();
   bool Write(const std::function<void()>& start_write);
+  void Offer(const std::function<void()>& start_write);
   void OnWriteDone(bool ok);
   void OnDone();
 
@@ -63,6 +64,7 @@ class ActiveCall final : public Call, public std::enable_shared_from_this<Active
   void Cancel();
 
  private:
+  void StartWrite(std::unique_lock<std::mutex>& lock, const std::function<void()>& start_write);
   absl::Status CallBody();
   void Finish(const absl::Status& status);
 

@@ -74,6 +74,24 @@ bool ActiveCall::Write(const std::function<void()>& start_write) {
     message_lost_ = true;
     return false;
   }
+  StartWrite(lock, start_write);
+  lock.lock();
+  changed_.wait(lock, settled);
+  if (writing_) message_lost_ = true;
+  return !message_lost_;
+}
+
+void ActiveCall::Offer(const std::function<void()>& start_write) {
+  // Enough for a client that is reading, and nothing beside the time between offers.
+  constexpr std::chrono::milliseconds kGrace{2};
+  std::unique_lock lock(mutex_);
+  if (changed_.wait_for(lock, kGrace, [this] { return !writing_; }) && !cancellation_.cancelled()) {
+    StartWrite(lock, start_write);
+  }
+}
+
+void ActiveCall::StartWrite(std::unique_lock<std::mutex>& lock,
+                            const std::function<void()>& start_write) {
   writing_ = true;
   lock.unlock();  // gRPC may call OnWriteDone() on this very thread
   try {
@@ -82,10 +100,6 @@ bool ActiveCall::Write(const std::function<void()>& start_write) {
     OnWriteDone(false);  // or End() would wait for a write that never began
     throw;
   }
-  lock.lock();
-  changed_.wait(lock, settled);
-  if (writing_) message_lost_ = true;
-  return !message_lost_;
 }
 
 void ActiveCall::OnWriteDone(bool ok) {

@@ -28,6 +28,10 @@ class StreamWriter {
   // may call it until the body returns.
   virtual bool Write(const Response& response) = 0;
 
+  // Sends a message that may be missed, and drops it rather than wait for the client. For work
+  // that others may be waiting on.
+  virtual void Offer(const Response& response) = 0;
+
  protected:
   ~StreamWriter() = default;
 };
@@ -61,16 +65,22 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
                             public StreamWriter<Response> {
  public:
   bool Write(const Response& response) override {
-    // A cancelled Write() returns while gRPC may still refer to the message, so it is copied.
-    return this->call_->Write([&] {
-      in_flight_ = response;
-      this->StartWrite(&in_flight_);
-    });
+    return this->call_->Write([&] { Send(response); });
+  }
+
+  void Offer(const Response& response) override {
+    this->call_->Offer([&] { Send(response); });
   }
 
   void OnWriteDone(bool ok) override { this->call_->OnWriteDone(ok); }
 
  private:
+  // The caller may return while gRPC still refers to the message, so it is copied.
+  void Send(const Response& response) {
+    in_flight_ = response;
+    this->StartWrite(&in_flight_);
+  }
+
   Response in_flight_;
 };
 

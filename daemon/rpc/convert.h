@@ -45,7 +45,7 @@ ProgressCallback ProgressWriter(Writer& writer) {
     next = Clock::now() + std::chrono::milliseconds(50);
     Response response;
     ToProto(progress, *response.mutable_progress());
-    writer.Write(response);
+    writer.Offer(response);
   };
 }
 

@@ -211,6 +211,21 @@ TEST_F(TransportTest, AReaderThatStallsPausesOnlyItsOwnStream) {
   EXPECT_EQ(written, kMessages);
 }
 
+TEST_F(TransportTest, OffersToAReaderThatStallsAreDroppedAndTheLastWordStillComes) {
+  std::atomic<bool> all_offered = false;
+  script_.stream = [&](Call&, Writer& writer) {
+    const GenerateResponse response = Delta(std::string(kMiB, 'x'));
+    for (int i = 0; i < 64; ++i) writer.Offer(response);
+    all_offered = true;
+    return writer.Write(Delta("end")) ? absl::OkStatus() : absl::DataLossError("lost");
+  };
+  Start();
+  Client client(Connect());
+  Stream stalled(client);
+  EXPECT_TRUE(Eventually([&] { return all_offered.load(); }));
+  EXPECT_EQ(stalled.ReadToEnd().code, grpc::OK);
+}
+
 TEST_F(TransportTest, ABodyThatIgnoresAHangUpDelaysNoOtherConnection) {
   std::atomic<bool> released = false;
   script_.stream = [&](Call&, Writer&) {
