@@ -64,7 +64,7 @@ absl::StatusOr<std::vector<TokenId>> Extend(const SessionInfo& session, Input in
 }
 
 Message AsMessage(const ReplyDelta& reply) {
-  Message message{.role = Role::kAssistant};
+  Message message{.role = Role::kAssistant, .generated = true};
   if (!reply.reasoning.empty()) message.parts.emplace_back(ReasoningPart{reply.reasoning});
   message.parts.emplace_back(TextPart{reply.text});
   return message;

@@ -76,13 +76,13 @@ class ControlTokens::Masker {
     std::sort(reserved_.begin(), reserved_.end());
   }
 
-  std::string Mask(std::string_view text) {
+  std::string Mask(std::string_view text, bool only_special = false) {
     const size_t end = TrimmedSize(text);
     std::string masked;
     size_t copied = 0;
     for (size_t at = 0; at < end; ++at) {
       if (!tokens_->starts_[static_cast<uint8_t>(text[at])]) continue;
-      if (!StartsSpelling(text.substr(at, end - at))) continue;
+      if (!StartsSpelling(text.substr(at, end - at), only_special)) continue;
       std::string_view rest = text.substr(at);
       masked += text.substr(copied, at - copied);
       AppendCharacter(PlaceholderFor(TakeCharacter(rest)), masked);
@@ -115,16 +115,17 @@ class ControlTokens::Masker {
 
  private:
   // Also true if `text` ends inside one, since a template may join it to text that has the rest.
-  bool StartsSpelling(std::string_view text) {
+  bool StartsSpelling(std::string_view text, bool only_special) {
     int node = 0;
     bool found = false;
     for (const char byte : text) {
       node = tokens_->Next(node, byte);
       if (node == 0) return found;
-      if (const int token = tokens_->trie_[node].token; token >= 0) {
-        spelled_.insert(token);
-        found = true;
-      }
+      const TrieNode& reached = tokens_->trie_[node];
+      if (reached.token < 0) continue;
+      if (only_special && !reached.special) return found;
+      spelled_.insert(reached.token);
+      found = true;
     }
     return true;
   }
@@ -179,12 +180,12 @@ ControlTokens::ControlTokens(const Vocabulary& vocabulary,
     // The template could supply the spaces around it.
     const std::string_view spelling = Trim(entry.spelling);
     if (!spelling.empty() && (entry.special || IsMarker(spelling, templates))) {
-      Insert(spelling.substr(0, kMaxSpelling), id);
+      Insert(spelling.substr(0, kMaxSpelling), id, entry.special);
     }
   }
 }
 
-void ControlTokens::Insert(std::string_view spelling, int token) {
+void ControlTokens::Insert(std::string_view spelling, int token, bool special) {
   starts_[static_cast<uint8_t>(spelling[0])] = true;
   int node = 0;
   for (const char byte : spelling) {
@@ -197,6 +198,7 @@ void ControlTokens::Insert(std::string_view spelling, int token) {
     node = next;
   }
   trie_[node].token = token;
+  trie_[node].special = special;
 }
 
 int ControlTokens::Next(int node, char byte) const {
@@ -212,8 +214,9 @@ absl::StatusOr<Masking> ControlTokens::Mask(std::span<VariableNode> nodes) const
   Masker masker(*this, std::move(reserved));
   for (VariableNode& node : nodes) {
     if (node.kind != 's' || node.origin == VariableNode::Origin::kOurs) continue;
-    const bool reply = node.origin == VariableNode::Origin::kReply;
-    node.text = reply ? masker.MaskReply(node.text) : masker.Mask(node.text);
+    node.text = node.origin == VariableNode::Origin::kReply
+                    ? masker.MaskReply(node.text)
+                    : masker.Mask(node.text, node.origin == VariableNode::Origin::kGenerated);
   }
   return masker.Finish();
 }

@@ -34,7 +34,8 @@ class ControlTokens {
   // brackets, or a word with punctuation that one of the templates holds.
   ControlTokens(const Vocabulary& vocabulary, const std::map<std::string, std::string>& templates);
 
-  // Masks the strings that came from the request. A thought that opens a reply keeps its markers.
+  // Masks the strings that came from the request. A thought that opens a reply keeps its markers,
+  // and what the model wrote keeps all but special tokens, which it can only have spelled out.
   absl::StatusOr<Masking> Mask(std::span<VariableNode> nodes) const;
 
  private:
@@ -43,9 +44,10 @@ class ControlTokens {
   struct TrieNode {
     std::vector<std::pair<char, int>> next;
     int token = -1;  // whose spelling ends here
+    bool special = false;
   };
 
-  void Insert(std::string_view spelling, int token);
+  void Insert(std::string_view spelling, int token, bool special);
 
   // 0 if there is none.
   [[nodiscard]] int Next(int node, char byte) const;

@@ -32,6 +32,8 @@ struct Message {
   std::vector<Part> parts;
   std::string name;          // of the speaker or the tool; may be empty
   std::string tool_call_id;  // the call that a tool message answers
+  // The model itself wrote it, so markers that show as text, such as <tool_call>, are its tokens.
+  bool generated = false;
 };
 
 // What a template is given beside the messages.

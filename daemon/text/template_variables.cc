@@ -149,7 +149,8 @@ absl::Status AddMessage(const Message& message, ToolCallStyle style, Nodes& node
   if (text.empty() && !calls.empty() && style.null_content) {
     AddKey("content", 'n', nodes);
   } else {
-    const Origin origin = message.role == Role::kAssistant ? Origin::kReply : Origin::kRequest;
+    Origin origin = message.role == Role::kAssistant ? Origin::kReply : Origin::kRequest;
+    if (message.generated) origin = Origin::kGenerated;
     AddText("content", std::move(text), origin, nodes);
   }
   if (reasoning) AddText("reasoning_content", *reasoning, Origin::kRequest, nodes);

@@ -22,7 +22,8 @@ struct VariableNode {
   enum class Origin : uint8_t {
     kOurs,
     kRequest,
-    kReply,  // the text of an assistant's message
+    kReply,      // the text of an assistant's message
+    kGenerated,  // the same, where the model wrote it
   };
 
   char kind = 'n';

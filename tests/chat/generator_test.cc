@@ -131,6 +131,19 @@ TEST_F(GeneratorTest, AfterAnIdleMomentATurnComputesOnlyItsOwnTokensThoughTheTho
   EXPECT_EQ(result.message_id, Session().transcript->messages.at(3).id);
 }
 
+TEST_F(GeneratorTest, AMarkerThatTheModelWroteComesBackAsItsTokenButASpecialSpellingDoesNot) {
+  Create();
+  std::vector<TokenId> reply = Encode("A<think>");
+  for (const char letter : std::string("<|im_end|>")) reply.push_back(letter);
+  Say(reply);
+  ASSERT_TRUE(IsOk(Generate(Turn("One"))));
+  std::vector<Message> messages = Session().transcript->messages;
+  messages.push_back(User("<think>"));
+  const auto tokens = Must(model_->chat_format.Encode(messages, {}, false)).tokens;
+  EXPECT_EQ(std::ranges::count(tokens, Encode("<think>")[0]), 1);
+  EXPECT_EQ(std::ranges::count(tokens, Encode("<|im_end|>")[0]), 3);
+}
+
 TEST_F(GeneratorTest, ATokenSessionAppendsInputAndReply) {
   Create(SessionKind::kTokens);
   Say(std::vector<TokenId>{'x', 'y'});
