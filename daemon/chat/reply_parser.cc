@@ -1,6 +1,5 @@
 #include "daemon/chat/reply_parser.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace anelmd {
@@ -22,12 +21,16 @@ bool EndsInOpenThought(const Tokenizer& tokenizer, std::span<const TokenId> prom
 }  // namespace
 
 ReplyParser::ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-                         Options options)
-    : end_tokens_(std::move(options.end_tokens)),
-      thought_open_(tokenizer.Find("<think>")),
+                         const Options& options)
+    : thought_open_(tokenizer.Find("<think>")),
       thought_close_(tokenizer.Find("</think>")),
       decoder_(tokenizer, options.chat ? std::span<const TokenId>() : prompt),
-      stop_matcher_(std::move(options.stop)) {
+      stop_matcher_(options.stop) {
+  for (const TokenId token : options.end_tokens) end_tokens_[token];
+  for (const std::string& stop : options.stop) {
+    const std::optional<TokenId> token = tokenizer.Find(stop);
+    if (token && !tokenizer.vocabulary().GivesText(*token)) end_tokens_[*token] = stop;
+  }
   if (options.chat && thought_open_ && thought_close_) {
     phase_ = EndsInOpenThought(tokenizer, prompt, *thought_open_) ? Phase::kThoughtStart
                                                                   : Phase::kOpening;
@@ -35,7 +38,8 @@ ReplyParser::ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> pr
 }
 
 bool ReplyParser::Push(TokenId token, ReplyDelta& out) {
-  if (std::ranges::find(end_tokens_, token) != end_tokens_.end()) {
+  if (const auto end = end_tokens_.find(token); end != end_tokens_.end()) {
+    stop_token_ = end->second;
     ended_ = true;
     return false;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +24,7 @@ class ReplyParser {
     std::vector<std::string> stop;
   };
 
-  ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt, Options options);
+  ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt, const Options& options);
 
   // Adds what `token` brings to `out`. False if the reply is over.
   bool Push(TokenId token, ReplyDelta& out);
@@ -33,7 +34,7 @@ class ReplyParser {
 
   // Whether an end token or a stop string has come, and the string.
   [[nodiscard]] bool stopped() const { return ended_ || stop_matcher_.matched().has_value(); }
-  [[nodiscard]] std::string stop() const { return stop_matcher_.matched().value_or(""); }
+  [[nodiscard]] std::string stop() const { return stop_matcher_.matched().value_or(stop_token_); }
 
  private:
   // The white space around a thought is the template's, and is left out.
@@ -41,13 +42,15 @@ class ReplyParser {
 
   void Emit(std::string_view text, ReplyDelta& out);
 
-  std::vector<TokenId> end_tokens_;
+  // With the stop string that spells each, if any: a special token gives no text to match.
+  std::map<TokenId, std::string> end_tokens_;
   std::optional<TokenId> thought_open_, thought_close_;
   StreamDecoder decoder_;
   StopMatcher stop_matcher_;
   Phase phase_ = Phase::kAnswer;
   std::string held_space_;
   bool ended_ = false;
+  std::string stop_token_;
 };
 
 }  // namespace anelmd

@@ -29,6 +29,14 @@ TEST_F(GeneratorTest, AStopStringSpansTokensButNotTheThought) {
   EXPECT_EQ(result.stop, "XYZ");
 }
 
+TEST_F(GeneratorTest, AStopStringMaySpellASpecialToken) {
+  Say("One<|im_start|>Two");
+  GenerateRequest request = OneShot(RawText{"Hi"});
+  request.stop = {"<|im_start|>"};
+  EXPECT_EQ(Must(Generate(request)).stop, "<|im_start|>");
+  EXPECT_EQ(streamed_.text, "One");
+}
+
 TEST_F(GeneratorTest, OnlyAChatReplyThatOpensWithTheMarkerThinks) {
   Say(" a <think>b</think>");
   ASSERT_TRUE(IsOk(Generate(OneShot(ChatInput{{User("Hi")}}))));
