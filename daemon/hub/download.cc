@@ -55,6 +55,22 @@ class BlobHash {
                                                                    EVP_MD_CTX_free};
 };
 
+// Deletes a blob that has the right size and the wrong content. The caller holds its lock.
+absl::Status DiscardIfDamaged(const RepoFile& file, const fs::path& blob,
+                              const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const auto source, OpenFile(blob));
+  BlobHash hash(file);
+  std::string buffer;
+  for (int64_t offset = 0; offset < file.size; offset += kMiB) {
+    RETURN_IF_ERROR(cancellation.Check());
+    buffer.resize(std::min(kMiB, file.size - offset));
+    RETURN_IF_ERROR(source->ReadAt(offset, std::as_writable_bytes(std::span(buffer))));
+    hash.Add(buffer);
+  }
+  if (hash.Finish() == file.hash || unlink(blob.c_str()) == 0) return absl::OkStatus();
+  return FileError("delete", blob, errno);
+}
+
 // A blob on its way, hashed as it is written. The caller holds the blob's lock.
 class PartialBlob final : public BodySink {
  public:
@@ -202,6 +218,8 @@ absl::Status Downloader::FetchOne(const RepoFile& file, Meter& meter) {
   ASSIGN_OR_RETURN(const UniqueFd lock,
                    cache_.Lock(file, cancellation_, [&] { meter.Reach(PartialBytes(file)); }));
   if (InSnapshot(file)) return absl::OkStatus();
+  // Whoever deletes a damaged file from a snapshot deletes only a link to it.
+  if (HasBlob(file)) RETURN_IF_ERROR(DiscardIfDamaged(file, cache_.Blob(file), cancellation_));
   if (!HasBlob(file)) {
     const bool resumed = PartialBytes(file) > 0;
     absl::Status status = DownloadBlob(file, meter);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "daemon/base/files.h"
 #include "daemon/hub/names.h"
 #include "tests/hub/hub_fixture.h"
 
@@ -210,6 +211,14 @@ TEST_F(CacheTest, APullRepairsACutOrDeletedBlob) {
   EXPECT_TRUE(FailsWith(Find(), Reason::kModelNotFound, kWeights, "anelmctl pull"));
   fs::resize_file(Blob("config.json"), 5000);
   fs::remove(Blob("tokenizer.json"));
+  EXPECT_TRUE(Holds(Must(Pull()), files_));
+}
+
+TEST_F(CacheTest, DeletingADamagedFileFromItsSnapshotGetsItDownloadedAgain) {
+  const fs::path link = Must(Pull()).folder / kWeights;
+  const std::string noise(fs::file_size(link), '?');
+  ASSERT_TRUE(IsOk(WriteFileAtomically(Blob(kWeights), noise)));
+  fs::remove(link);
   EXPECT_TRUE(Holds(Must(Pull()), files_));
 }
 
