@@ -99,7 +99,12 @@ absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(std::string_view name
 
 absl::Status Catalog::FetchWeights(const Model& model, const ProgressCallback& progress,
                                    const Cancellation& cancellation) const {
-  if (model.location.revision.empty()) return absl::OkStatus();
+  if (model.location.revision.empty()) {
+    if (IdentityOf(model.location) == model.identity) return absl::OkStatus();
+    return Error(Reason::kModelNotFound,
+                 "the files in {} have changed since this conversation began; start another",
+                 model.name());
+  }
   const std::string pinned =
       model.name().substr(0, model.name().find('@')) + '@' + model.location.revision;
   if (hub_.Find(pinned, ModelParts::kEverything).ok()) return absl::OkStatus();

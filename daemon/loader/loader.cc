@@ -33,6 +33,7 @@ absl::StatusOr<Placement> Loader::LoadCopy(const std::shared_ptr<const Model>& m
   {
     const absl::MutexLock lock(&mutex_);
     entry = Find(*model, copy);
+    if (entry != nullptr) entry->last_asked = std::chrono::steady_clock::now();
   }
   if (entry == nullptr) {
     RETURN_IF_ERROR(catalog_.FetchWeights(*model, progress, cancellation));
@@ -66,6 +67,7 @@ absl::StatusOr<std::shared_ptr<Loader::Entry>> Loader::FindOrStart(
   auto entry = std::make_shared<Entry>();
   entry->model = model;
   entry->copy = copy;
+  entry->last_asked = std::chrono::steady_clock::now();
   ASSIGN_OR_RETURN(entry->thread,
                    Thread::Start("anelm-load", [this, own = entry.get()] { Run(*own); }));
   entries_[{model->identity, copy}] = entry;
@@ -83,8 +85,10 @@ void Loader::Run(Entry& entry) {
   };
   absl::StatusOr<Placement> result;
   try {
-    result = entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
-                                        : devices_.PlaceFallback(model, report, stopping_);
+    do {
+      result = entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
+                                          : devices_.PlaceFallback(model, report, stopping_);
+    } while (ReasonOf(result.status()) == Reason::kOutOfMemory && UnloadIdleModel());
   } catch (const std::bad_alloc&) {
     result = Error(Reason::kOutOfMemory, "the machine is out of memory; pick a smaller model");
   }
@@ -104,6 +108,21 @@ void Loader::Run(Entry& entry) {
   const absl::MutexLock lock(&mutex_);
   entry.result = std::move(result);
   changed_.SignalAll();
+}
+
+// Takes the one that was asked for longest ago. False if all are in use.
+bool Loader::UnloadIdleModel() {
+  std::shared_ptr<Entry> oldest;  // freed outside the lock
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& [key, entry] : entries_) {
+    const bool idle = entry.use_count() == 1 && entry->result && entry->result->ok() &&
+                      (*entry->result)->backend.use_count() == 1;
+    if (idle && (oldest == nullptr || entry->last_asked < oldest->last_asked)) oldest = entry;
+  }
+  if (oldest == nullptr) return false;
+  spdlog::info("unloading {} to make room", oldest->model->name());
+  entries_.erase({oldest->model->identity, oldest->copy});
+  return true;
 }
 
 absl::StatusOr<Placement> Loader::Await(const Entry& entry, const ProgressCallback& progress,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,7 +22,8 @@ struct LoadedModel {
   int64_t fallback_bytes = 0;  // of the CPU's copy, if LoadFallback() has made one
 };
 
-// Which models are in memory. Thread-safe. The catalog and the devices must outlive it.
+// Which models are in memory. One stays until another needs its room while no call or session
+// uses it. Thread-safe. The catalog and the devices must outlive it.
 class Loader {
  public:
   Loader(const Catalog& catalog, Devices& devices) : catalog_(catalog), devices_(devices) {}
@@ -54,6 +56,7 @@ class Loader {
     std::optional<absl::StatusOr<Placement>> result;
     Progress progress;
     uint64_t updates = 0;
+    std::chrono::steady_clock::time_point last_asked;
     Thread thread;  // last, so that it is joined before the rest goes
   };
 
@@ -65,6 +68,7 @@ class Loader {
   absl::StatusOr<std::shared_ptr<Entry>> FindOrStart(const std::shared_ptr<const Model>& model,
                                                      Copy copy);
   void Run(Entry& entry);
+  bool UnloadIdleModel();
   absl::StatusOr<Placement> Await(const Entry& entry, const ProgressCallback& progress,
                                   const Cancellation& cancellation);
 

@@ -74,6 +74,31 @@ TEST_F(LoaderTest, AChangedFolderReplacesItsOldSelf) {
   EXPECT_EQ(loader_.Loaded().size(), 1);
 }
 
+TEST_F(LoaderTest, AnOldDescriptionNeverGetsNewWeights) {
+  const auto old = Open();
+  dir_.Write("generation_config.json", "{}");
+  EXPECT_TRUE(FailsWith(loader_.Load(old, {}, never_), Reason::kModelNotFound, "have changed"));
+}
+
+TEST_F(LoaderTest, OnlyIdleModelsMakeRoomAndTheStalestFirst) {
+  const auto load = [&](const char* name) {
+    const std::string folder = (test::DataPath("models") / name).string();
+    return loader_.Load(Must(catalog_.Open(folder, {}, never_)), {}, never_);
+  };
+  size_t room = 3;
+  devices_.while_loading = [&](const ProgressCallback&) {
+    devices_.backend = nullptr;  // or it would count as a user
+    return loader_.Loaded().size() < room ? absl::OkStatus() : Error(Reason::kOutOfMemory, "full");
+  };
+  const Placement in_use = Must(load("llama3"));
+  for (const char* name : {"qwen2", "qwen3", "qwen2", "mistral"}) ASSERT_TRUE(IsOk(load(name)));
+  std::vector<std::string> loaded;
+  for (const LoadedModel& one : loader_.Loaded()) loaded.push_back(one.model->spec.architecture);
+  EXPECT_THAT(loaded, ::testing::UnorderedElementsAre("llama", "qwen2", "mistral"));
+  room = 1;
+  EXPECT_TRUE(FailsWith(load("qwen3"), Reason::kOutOfMemory));
+}
+
 TEST_F(LoaderTest, EveryFileContributesItsEndTokens) {
   dir_.Write("generation_config.json", R"({"eos_token_id": [7, 8]})");
   dir_.Write("tokenizer_config.json", R"({"eos_token": "<|im_start|>"})");

@@ -188,7 +188,8 @@ absl::StatusOr<std::shared_ptr<const PackedModel>> PackModel(const Kernels& kern
   }
   if (bytes > options.max_bytes) {
     return Error(Reason::kOutOfMemory,
-                 "its {} weights need {}, but {} of memory is left for models; {}",
+                 "its {} weights need {}, but {} of memory is left for models; {}, or delete the "
+                 "sessions that keep others loaded",
                  WeightFormatName(model->format), FormatBytes(bytes),
                  FormatBytes(std::max<int64_t>(options.max_bytes, 0)),
                  options.int8 ? "pick a smaller model" : "start anelmd with --weights int8");
