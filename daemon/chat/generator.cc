@@ -56,8 +56,7 @@ absl::StatusOr<std::vector<TokenId>> Extend(const SessionInfo& session, Input in
   }
   if (chat != nullptr && !chat->messages.empty()) {
     for (Message& message : chat->messages) transcript.Add(std::move(message));
-  } else if (transcript.messages.empty() || (transcript.messages.back().role != Role::kUser &&
-                                             transcript.messages.back().role != Role::kTool)) {
+  } else if (!transcript.AwaitsReply()) {
     return Error(Reason::kEmptyPrompt, "the session has nothing to answer; send a message");
   }
   return EncodeChat(*session.model, transcript.messages, transcript.options);
@@ -157,7 +156,15 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
   Transcript transcript = *session.transcript;
   ASSIGN_OR_RETURN(work.prompt, Extend(session, std::move(work.request.input), transcript));
   const auto keep = [&turn](const KvCache& cache) { turn.KeepCache(cache); };
-  RETURN_IF_ERROR(Prepare(work, {.cache = turn.cache(), .keep = keep}, turn.cancellation()));
+  // Either signal ends a wait for the model.
+  Cancellation stop_waiting;
+  const OnCancel on_cancel(turn.cancellation(), [&] { stop_waiting.Cancel(); });
+  const OnCancel on_interrupt(turn.interruption(), [&] { stop_waiting.Cancel(); });
+  const absl::Status prepared = Prepare(work, {.cache = turn.cache(), .keep = keep}, stop_waiting);
+  if (ReasonOf(prepared) == Reason::kCancelled && !turn.cancellation().cancelled()) {
+    return GenerateResult{.finish_reason = FinishReason::kInterrupted, .model = work.model->name()};
+  }
+  RETURN_IF_ERROR(prepared);
   ASSIGN_OR_RETURN(GenerateResult result, work.Run(turn.cancellation(), turn.interruption()));
   if (result.finish_reason == FinishReason::kInterrupted && work.reply.tokens.empty())
     return result;

@@ -23,6 +23,11 @@ struct Transcript {
   int token_count = 0;          // the last turn's prompt and reply
   int messages_added = 0;
 
+  [[nodiscard]] bool AwaitsReply() const {
+    return !messages.empty() &&
+           (messages.back().role == Role::kUser || messages.back().role == Role::kTool);
+  }
+
   // Gives the message its id.
   void Add(Message message) {
     message.id = fmt::format("msg_{}", ++messages_added);

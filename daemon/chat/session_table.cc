@@ -29,6 +29,15 @@ absl::Status CheckName(std::string_view name) {
                kMaxNameBytes, kIdPrefix);
 }
 
+// What a session begins with cannot be changed, so a fault that every turn would meet must show
+// now.
+absl::Status CheckFirstTurn(const Model& model, const Transcript& transcript) {
+  std::vector<Message> messages = transcript.messages;
+  if (!transcript.AwaitsReply()) messages.push_back({.parts = {TextPart{"Hello"}}});
+  ASSIGN_OR_RETURN(const auto prompt, EncodeChat(model, messages, transcript.options));
+  return CheckFits(model, model.spec.context_length, prompt.size(), 1);
+}
+
 int64_t BytesOf(const Transcript& transcript) {
   return TextBytes(transcript.messages) + TextBytes(transcript.options) +
          static_cast<int64_t>(transcript.tokens.size() * sizeof(TokenId));
@@ -112,16 +121,13 @@ absl::StatusOr<SessionInfo> SessionTable::Create(const Caller& caller, NewSessio
                  "a token session takes no messages or template options; make it a chat session");
   }
   auto transcript = std::make_shared<Transcript>();
+  for (Message& message : content.messages) transcript->Add(std::move(message));
   if (request.kind == SessionKind::kChat) {
     transcript->options = AtPresent(content.options.value_or(TemplateOptions{}));
-    // Options are fixed for good, so a fault in them, or a missing template, must show now.
-    const Message probe{.role = Role::kUser, .parts = {TextPart{"Hello"}}};
-    RETURN_IF_ERROR(EncodeChat(model, {&probe, 1}, transcript->options).status());
+    RETURN_IF_ERROR(CheckFirstTurn(model, *transcript));
   }
-  for (Message& message : content.messages) transcript->Add(std::move(message));
   auto entry = std::make_shared<Entry>();
   entry->bytes = BytesOf(*transcript);
-  RETURN_IF_ERROR(CheckTextSize(model, entry->bytes));
   entry->last_used = now_();
   entry->info = {NewId(),       request.name, caller,           request.kind,
                  request.model, transcript,   entry->last_used, entry->last_used};

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <future>
 
 #include "daemon/chat/sampling.h"
 #include "tests/chat/chat_fixture.h"
@@ -195,6 +196,19 @@ TEST_F(GeneratorTest, AnInterruptedTurnKeepsWhatWasSaid) {
   EXPECT_FALSE(Must(sessions_.Interrupt(caller_, "s")));
 }
 
+TEST_F(GeneratorTest, AnInterruptEndsTheWaitForALoad) {
+  Create();
+  std::promise<void> may_finish;
+  devices_.while_loading = [&, finish = may_finish.get_future().share()](const ProgressCallback&) {
+    sessions_.Interrupt(caller_, "s").IgnoreError();
+    finish.wait();
+    return absl::OkStatus();
+  };
+  EXPECT_EQ(Must(Generate(Turn("One"))).finish_reason, FinishReason::kInterrupted);
+  may_finish.set_value();
+  EXPECT_TRUE(Session().transcript->messages.empty());
+}
+
 TEST_F(GeneratorTest, DeletingASessionEndsItsTurnAndFreesItsCache) {
   Create();
   on_delta_ = [&] { sessions_.Delete(caller_, "s").IgnoreError(); };
@@ -250,6 +264,9 @@ TEST_F(SessionTableTest, WhatCouldNeverWorkIsRefusedAtCreation) {
   const ChatInput bad_options{{}, TemplateOptions{.variables_json = "{"}};
   EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "", SessionKind::kChat, bad_options}),
                         Reason::kInvalidRequest));
+  const ChatInput too_long{{User(std::string(3000, 'Q'))}};
+  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "", SessionKind::kChat, too_long}),
+                        Reason::kContextOverflow));
   for (int i = 0; i < 3; ++i) ASSERT_TRUE(IsOk(sessions_.Create(caller_, {model_})));
   EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_}), Reason::kLimitExceeded, "3 sessions"));
 }
