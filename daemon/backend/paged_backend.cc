@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "daemon/base/out_of_memory.h"
+
 namespace anelmd {
 namespace {
 
@@ -143,7 +145,7 @@ absl::StatusOr<Logits> PagedBackend::Step(std::span<const StepEntry> entries) {
     }
     return Compute(paged);
   };
-  absl::StatusOr<Logits> logits = attempt();
+  absl::StatusOr<Logits> logits = CatchOutOfMemory(attempt);
   for (const StepEntry& entry : entries) {
     PagedSequence& sequence = Find(entry.sequence);
     if (logits.ok()) sequence.length += static_cast<int>(entry.tokens.size());

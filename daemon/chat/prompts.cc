@@ -48,7 +48,7 @@ TemplateOptions AtPresent(TemplateOptions options) {
 }
 
 absl::Status CheckTextSize(const ModelSummary& model, int64_t bytes) {
-  const int64_t most = std::max(kMiB, kMostBytesPerToken * model.spec.context_length);
+  const int64_t most = std::max(128 * kKiB, kMostBytesPerToken * model.spec.context_length);
   if (bytes <= most) return absl::OkStatus();
   return Error(Reason::kContextOverflow,
                "the prompt has {} of text, about {} tokens, but {} holds {} tokens; shorten it",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/base/out_of_memory.h"
 #include "daemon/engine/logits.h"
 
 namespace anelmd {
@@ -127,7 +128,8 @@ void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits
     absl::Status status = CheckFinite(logits.Row(row));
     // What overflowed is in the cache too.
     if (!status.ok()) context.Clear();
-    if (status.ok()) status = job.UseLogits(job.logits_from_++, logits.Row(row));
+    const auto use = [&] { return job.UseLogits(job.logits_from_++, logits.Row(row)); };
+    if (status.ok()) status = CatchOutOfMemory(use);
     if (!status.ok()) {
       slot.outcome = std::move(status);
       return;

@@ -3,7 +3,8 @@
 #include <spdlog/spdlog.h>
 
 #include <chrono>
-#include <new>
+
+#include "daemon/base/out_of_memory.h"
 
 namespace anelmd {
 
@@ -83,14 +84,13 @@ void Loader::Run(Entry& entry) {
     ++entry.updates;
     changed_.SignalAll();
   };
-  absl::StatusOr<Placement> result;
-  try {
-    do {
-      result = entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
-                                          : devices_.PlaceFallback(model, report, stopping_);
-    } while (ReasonOf(result.status()) == Reason::kOutOfMemory && UnloadIdleModel());
-  } catch (const std::bad_alloc&) {
-    result = Error(Reason::kOutOfMemory, "the machine is out of memory; pick a smaller model");
+  const auto place = [&] {
+    return entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
+                                      : devices_.PlaceFallback(model, report, stopping_);
+  };
+  absl::StatusOr<Placement> result = CatchOutOfMemory(place);
+  while (ReasonOf(result.status()) == Reason::kOutOfMemory && UnloadIdleModel()) {
+    result = CatchOutOfMemory(place);
   }
   if (result.ok()) {
     const BackendInfo& info = result->backend->info();

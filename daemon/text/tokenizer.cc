@@ -1,9 +1,11 @@
 #include "daemon/text/tokenizer.h"
 
 #include <cstring>
+#include <mutex>
 #include <utility>
 
 #include "daemon/base/files.h"
+#include "daemon/base/units.h"
 #include "daemon/text/bridge_util.h"
 #include "daemon/text/tokenizer_recipe.h"
 #include "daemon/text/utf8.h"
@@ -60,6 +62,10 @@ absl::StatusOr<std::vector<TokenId>> Tokenizer::Run(const AnelmEncodeRequest& re
   if (!IsValidUtf8(FromBridge(request.text))) {
     return Error(Reason::kInvalidRequest, "the text is not valid UTF-8; convert it to UTF-8");
   }
+  // Encoding takes about 100 bytes of memory to a byte of text, so long texts take turns.
+  static std::mutex long_texts;
+  std::unique_lock turn(long_texts, std::defer_lock);
+  if (FromBridge(request.text).size() > 64 * kKiB) turn.lock();
   std::string out;
   if (!anelm_tokenizer_encode(handle_.get(), &request, SinkInto(out))) {
     return Error(Reason::kInvalidRequest,
