@@ -5,6 +5,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_model.h"
+#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
 
@@ -35,14 +36,6 @@ v1::SelfTestResponse ResponseOf(const SelfTestReport& report) {
   return response;
 }
 
-absl::Status CheckAdmin(const Peer& peer) {
-  if (peer.uid == 0 || peer.uid == geteuid()) return absl::OkStatus();
-  return Error(Reason::kPermissionDenied,
-               "this call is for root and the daemon's own user, {}, and you are user {}; run it "
-               "as one of those",
-               geteuid(), peer.uid);
-}
-
 class AdminService final : public v1::AdminService::CallbackService {
  public:
   AdminService(const Core& core, const Connection& connection)
@@ -62,7 +55,7 @@ class AdminService final : public v1::AdminService::CallbackService {
     return RunStream<v1::SelfTestResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::SelfTestResponse>& writer) -> absl::Status {
-          RETURN_IF_ERROR(CheckAdmin(call.peer()));
+          RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
           const ProgressCallback progress = ProgressWriter<v1::SelfTestResponse>(writer);
           std::shared_ptr<const Model> model;
           if (!request->model().empty()) {

@@ -1,8 +1,7 @@
 #include "daemon/rpc/describe_model.h"
 
-#include <unistd.h>
-
 #include "daemon/chat/sampling.h"
+#include "daemon/rpc/rights.h"
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
@@ -30,7 +29,7 @@ void DescribeResidency(const LoadedModel& loaded, anelm::v1::Residency& out) {
 
 std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
   std::vector<LoadedModel> models = core.loader.Loaded();
-  if (caller.uid != 0 && caller.uid != geteuid()) {
+  if (!IsAdmin(caller.uid)) {
     std::erase_if(
         models, [](const LoadedModel& loaded) { return loaded.model->location.revision.empty(); });
   }

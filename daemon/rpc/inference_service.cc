@@ -4,6 +4,7 @@
 #include "daemon/chat/scoring.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
+#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
 
@@ -95,6 +96,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
     return RunStream<v1::GenerateResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
+          RETURN_IF_ERROR(CheckMayName(call.peer().uid, proto->model()));
           ASSIGN_OR_RETURN(GenerateRequest request, RequestFrom(*proto));
           const ReplySink sink{ProgressWriter<v1::GenerateResponse>(writer),
                                [&](const ReplyDelta& delta) { writer.Write(ResponseOf(delta)); }};
@@ -159,6 +161,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
 
  private:
   absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name, const Call& call) {
+    RETURN_IF_ERROR(CheckMayName(call.peer().uid, name));
     return core_.catalog.Open(name, nullptr, call.cancellation());
   }
 

@@ -4,6 +4,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_model.h"
+#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 
 namespace anelmd {
@@ -33,7 +34,8 @@ class ModelService final : public v1::ModelService::CallbackService {
   grpc::ServerUnaryReactor* GetModel(grpc::CallbackServerContext* context,
                                      const v1::GetModelRequest* request,
                                      v1::GetModelResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& /*call*/) -> absl::Status {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
       ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(request->model()));
       DescribeModel(core_, model, *response->mutable_model());
       return absl::OkStatus();
@@ -45,6 +47,7 @@ class ModelService final : public v1::ModelService::CallbackService {
     return RunStream<v1::PullModelResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
+          RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
           ASSIGN_OR_RETURN(
               const ModelSummary model,
               core_.catalog.Pull(request->model(), ProgressWriter<v1::PullModelResponse>(writer),

@@ -1,6 +1,7 @@
 #include "anelm/v1/session.grpc.pb.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
+#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 
 namespace anelmd {
@@ -43,6 +44,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                      "this daemon knows no session kind {}; give chat or tokens",
                      static_cast<int>(request->kind()));
       }
+      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
       NewSession session{.name = request->name()};
       if (request->kind() == v1::SESSION_KIND_TOKENS) session.kind = SessionKind::kTokens;
       ASSIGN_OR_RETURN(

@@ -38,9 +38,9 @@ def test_by_default_another_user_cannot_connect(public, new_daemon, other):
     assert "no permission" in error["message"]
 
 
-def test_another_user_neither_sees_nor_touches_a_session(public, new_daemon, other):
-    daemon = new_daemon("--socket-mode", 666, env={"ANELM_SOCKET": public / "sock"})
-    model = shutil.copytree(MODEL, public / "model")
+def test_another_user_neither_sees_nor_touches_a_session(public, new_daemon, other, hub):
+    daemon = new_daemon("--socket-mode", 666, env=hub.env | {"ANELM_SOCKET": public / "sock"})
+    model = "test/tiny"
     turn = ("run", model, "Hi", "--max-tokens", 5, "--session")
     mine = daemon.json("session", "create", model, "--name", "diary")["id"]
     daemon.json(*turn, mine)
@@ -66,3 +66,12 @@ def test_another_user_sees_hub_models_but_no_folder_that_was_loaded(public, new_
     for command, key in (("status", "loaded_models"), ("models", "models")):
         assert {model["name"] for model in daemon.json(command)[key]} == {str(MODEL), "test/tiny"}
         assert [model["name"] for model in daemon.json(command, **other)[key]] == ["test/tiny"]
+
+
+def test_another_user_cannot_have_the_daemon_open_a_folder(public, new_daemon, other):
+    daemon = new_daemon("--socket-mode", 666, env={"ANELM_SOCKET": public / "sock"})
+    with_text = [(command, MODEL, "Hi") for command in ("run", "tokenize", "score")]
+    for command in (*with_text, ("models", MODEL), ("pull", MODEL), ("session", "create", MODEL)):
+        error = daemon.error(*command, **other)
+        assert error["reason"] == "PERMISSION_DENIED"
+        assert "Hub repo id" in error["message"]

@@ -1,0 +1,28 @@
+#include "daemon/rpc/rights.h"
+
+#include <unistd.h>
+
+#include "daemon/hub/names.h"
+
+namespace anelmd {
+
+bool IsAdmin(uint32_t uid) { return uid == 0 || uid == geteuid(); }
+
+absl::Status CheckAdmin(uint32_t uid) {
+  if (IsAdmin(uid)) return absl::OkStatus();
+  return Error(Reason::kPermissionDenied,
+               "this call is for root and the daemon's own user, {}, and you are user {}; run it "
+               "as one of those",
+               geteuid(), uid);
+}
+
+absl::Status CheckMayName(uint32_t uid, std::string_view model) {
+  if (IsAdmin(uid) || model.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const ModelName name, ParseModelName(model));
+  if (std::holds_alternative<RepoName>(name)) return absl::OkStatus();
+  return Error(Reason::kPermissionDenied,
+               "only root and the daemon's own user may name a folder; give a Hub repo id, or run "
+               "an anelmd of your own");
+}
+
+}  // namespace anelmd
