@@ -63,7 +63,12 @@ absl::Status Route::Recover(const absl::Status& failure, const ProgressCallback&
   // Running out of KV memory, or a fault in the request, would be the same on the CPU.
   const bool of_the_device = reason == Reason::kBackendFailed || reason == Reason::kIoFailed ||
                              reason == Reason::kContextOverflow || reason == Reason::kLimitExceeded;
-  if (!of_the_device || !MayFallBack()) return failure;
+  if (!of_the_device) return failure;
+  if (!MayFallBack()) {
+    // A reply under way ends well on this, as if its context were full, so the cause is kept.
+    if (reason == Reason::kContextOverflow) AddReason(MessageOf(failure));
+    return failure;
+  }
   return FallBack(fmt::format("the Neural Engine could not go on: {}", MessageOf(failure)),
                   progress);
 }

@@ -4,8 +4,8 @@ anelm_library(anelm_loader
 # Nearly all of each file's compile time is Abseil's and the standard library's headers.
 set_target_properties(anelm_loader PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(
-  ane_check.cc ane_forms.cc ane_model.cc ane_store.cc ane_workers.cc cpu_device.cc devices.cc
-  neural_engine.cc turnstile.cc PROPERTIES UNITY_GROUP placement)
+  ane_check.cc ane_forms.cc ane_model.cc ane_sizing.cc ane_store.cc ane_workers.cc cpu_device.cc
+  devices.cc neural_engine.cc turnstile.cc PROPERTIES UNITY_GROUP placement)
 set_source_files_properties(
   ane_probe_program.cc ane_probes.cc random_model.cc scrubber.cc self_test.cc
   PROPERTIES UNITY_GROUP self_test)

@@ -2,7 +2,25 @@
 
 #include <map>
 
+#include "daemon/backend/ane/device/device.h"
+
 namespace anelmd {
+namespace {
+
+// A form that holds fewer tokens must save this much of a step's time.
+constexpr double kClearSaving = 0.25;
+
+bool Beats(const FormTrial& one, const FormTrial& other) {
+  if (one.context == other.context) return one.step_seconds < other.step_seconds;
+  if (one.context > other.context) return !Beats(other, one);
+  return one.step_seconds <= (1 - kClearSaving) * other.step_seconds;
+}
+
+}  // namespace
+
+bool MayLieInFiles(const absl::Status& failure) {
+  return ane::FaultOf(failure) != ane::Fault::kNoSlot;
+}
 
 bool WorthSteppingDown(const absl::Status& failure) {
   const Reason reason = ReasonOf(failure);
@@ -27,7 +45,7 @@ absl::StatusOr<ChosenForm> ChooseForm(
     RETURN_IF_ERROR(run(forms[1]));
     RETURN_IF_ERROR(run(forms[0]));
     raced = trials[forms[0]].ok() && trials[forms[1]].ok();
-    if (raced && trials[forms[1]]->step_seconds < trials[forms[0]]->step_seconds) {
+    if (raced && Beats(*trials[forms[1]], *trials[forms[0]])) {
       std::swap(forms[0], forms[1]);
     }
   }

@@ -1,5 +1,7 @@
 #include "daemon/loader/ane_workers.h"
 
+#include "daemon/backend/ane/hung_compile.h"
+
 namespace anelmd {
 
 class Workers::Device final : public ane::Device {
@@ -18,10 +20,14 @@ class Workers::Device final : public ane::Device {
       if (on_pause) on_pause(pause);
       RETURN_IF_ERROR(SleepFor(pause, cancellation));
     }
+    const Clock::time_point limit = Clock::now() + workers_.options_.load_timeout;
     auto program = worker_->Load(spec, cancellation, on_pause);
     const ane::Fault fault = ane::FaultOf(program.status());
     if (fault == ane::Fault::kCompileFailed || fault == ane::Fault::kLost) {
       workers_.pause_ends_ = Clock::now() + workers_.options_.compile_pause;
+    }
+    if (fault == ane::Fault::kLost && Clock::now() >= limit) {
+      return ane::AsHungCompile(program.status());
     }
     return program;
   }

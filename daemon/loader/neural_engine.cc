@@ -8,6 +8,7 @@
 
 #include "daemon/base/version.h"
 #include "daemon/loader/ane_forms.h"
+#include "daemon/loader/ane_sizing.h"
 #include "daemon/loader/self_test.h"
 #include "daemon/platform/neural_engine.h"
 
@@ -54,8 +55,7 @@ Placement Describe(const ChosenForm& chosen, const AneModel& model, bool simulat
 
 // What one model may take, in whichever form. Its memory is set aside while this lives.
 struct NeuralEngine::Share {
-  std::map<Form, std::vector<ane::Shape>> ladders;  // of the forms that fit
-  int programs = 0;
+  Ladders ladders;
   bool room_for_both = false;
 };
 
@@ -95,43 +95,39 @@ std::vector<Form> NeuralEngine::AllowedForms() const {
   return {form_ == FormChoice::kLean ? Form::kLean : Form::kConservative};
 }
 
-int NeuralEngine::ProgramsInUse() const {
-  int programs = 0;
-  for (const auto& weak : shares_) {
-    if (const auto share = weak.lock()) programs += share->programs;
+int64_t NeuralEngine::CpuReserve(const ModelSpec& spec) const {
+  return cpu_may_serve_ ? CpuCopyBytes(spec, /*int8=*/format_ != ane::WeightFormat::kFp16) : 0;
+}
+
+absl::Status NeuralEngine::CheckSize(const ModelSpec& spec, ane::Chip chip,
+                                     ane::WeightFormat format) const {
+  ASSIGN_OR_RETURN(const auto sized, ane::Compiler::WithoutWeights(spec, chip, format));
+  const int64_t left = WeightMemory::Turn(memory_).left();
+  if (const int64_t least = CountParameters(spec); least > left) {
+    return Error(
+        Reason::kOutOfMemory,
+        "the self-check needs a copy on the CPU of at least {}, whatever --weights is, "
+        "and {} of memory is left; use a smaller model, or restart anelmd to unload others",
+        FormatBytes(least), FormatBytes(std::max<int64_t>(left, 0)));
   }
-  return programs;
+  return FitLadders(sized, AllowedForms(), left, CpuReserve(spec)).status();
 }
 
 absl::StatusOr<std::shared_ptr<const NeuralEngine::Share>> NeuralEngine::Reserve(
     const AneModel& model) {
-  // Idle models give up their program slots.
-  const int programs = ane::kProgramBudget;
   const WeightMemory::Turn memory(memory_);
-  // A further shape is worth less than room for the CPU's copy, at a byte or so for each weight.
-  const int64_t spare = cpu_may_serve_ ? CountParameters(model.spec) / 8 * 9 : 0;
   auto share = std::make_shared<Share>();
+  ASSIGN_OR_RETURN(share->ladders, FitLadders(model.compiler, AllowedForms(), memory.left(),
+                                              CpuReserve(model.spec)));
   int64_t bytes = 0;
   ane::Footprint both;
-  for (const Form form : AllowedForms()) {
-    std::vector<ane::Shape> ladder = model.compiler.Ladder(form, programs, memory.left() - spare);
-    if (ladder.empty()) ladder = model.compiler.Ladder(form, programs, memory.left());
-    if (ladder.empty()) continue;
-    const ane::Footprint whole = FootprintOf(model.compiler, ladder);
-    share->programs = std::max(share->programs, whole.programs);
-    bytes = std::max(bytes, BytesOf(whole));
+  for (const auto& [form, ladder] : share->ladders) {
+    bytes = std::max(bytes, BytesOf(FootprintOf(model.compiler, ladder)));
     const ane::Footprint first = FootprintOf(model.compiler, std::span(ladder).first(1));
     both.programs += first.programs;
     both.weight_bytes += BytesOf(first);
-    share->ladders[form] = std::move(ladder);
   }
-  if (share->ladders.empty()) {
-    return Error(Reason::kOutOfMemory,
-                 "it does not fit the {} program slots and the {} of memory that are left; "
-                 "use --weights int4 or a smaller model, or restart anelmd to unload others",
-                 programs, FormatBytes(memory.left()));
-  }
-  share->room_for_both = both.programs <= programs && both.weight_bytes <= memory.left();
+  share->room_for_both = both.programs <= ane::kProgramBudget && both.weight_bytes <= memory.left();
   memory.Charge(share, bytes);
   std::erase_if(shares_, [](const auto& other) { return other.expired(); });
   shares_.push_back(share);
@@ -146,6 +142,7 @@ absl::StatusOr<Placement> NeuralEngine::Place(const Model& model, const Progress
   const std::string brand = started->info().chip;
   const ane::Chip chip = ane::ChipFromBrand(brand);
   const ane::WeightFormat format = format_.value_or(ane::AutoFormat(chip));
+  RETURN_IF_ERROR(CheckSize(model.spec, chip, format));
   ASSIGN_OR_RETURN(const AneModel fitted,
                    AneModel::Fit(model.spec, weights, model.tokenizer.get(), chip, format, cpu_,
                                  progress, cancellation));
@@ -189,13 +186,14 @@ absl::StatusOr<Placement> NeuralEngine::Choose(const AneModel& model, const std:
     if (backend.ok()) {
       any_passed = true;
       // A simulator's time says nothing of the hardware's.
-      return FormTrial{*backend, info.simulated ? estimates[form] : seconds->load()};
+      return FormTrial{*backend, info.simulated ? estimates[form] : seconds->load(),
+                       (*backend)->info().context};
     }
     if (WorthSteppingDown(backend.status())) {
       spdlog::warn("the {} form of {} cannot serve: {}", ane::FormName(form), name,
                    MessageOf(backend.status()));
       // The fault may lie in the weights' files or the head, which the forms share.
-      if (!any_passed) root->Discard();
+      if (!any_passed && MayLieInFiles(backend.status())) root->Discard();
     }
     return backend.status();
   };
@@ -209,7 +207,9 @@ absl::StatusOr<SelfTestReport> NeuralEngine::SelfTest(const Model* model,
                                                       const ProgressCallback& progress,
                                                       const Cancellation& cancellation) {
   ASSIGN_OR_RETURN(const Turnstile::Turn turn, turnstile_.Enter(cancellation));
-  SelfTestSetting setting{workers_, cpu_, memory_, store_, format_, ProgramsInUse(), scrubber_};
+  const bool idle = std::ranges::all_of(shares_, [](const auto& share) { return share.expired(); });
+  SelfTestSetting setting{workers_, cpu_,     memory_, store_, format_, Status().programs_loaded,
+                          idle,     scrubber_};
   if (model != nullptr) setting.scrubber.paths.push_back(model->location.folder.string());
   return RunSelfTest(setting, model, progress, cancellation);
 }

@@ -39,7 +39,9 @@ class NeuralEngine {
   [[nodiscard]] std::shared_ptr<ane::Device> device() const;
   absl::StatusOr<std::shared_ptr<ane::Device>> Start();
   [[nodiscard]] std::vector<ane::Form> AllowedForms() const;
-  [[nodiscard]] int ProgramsInUse() const;
+  [[nodiscard]] int64_t CpuReserve(const ModelSpec& spec) const;
+  // Refuses what cannot fit, before any weight is read.
+  absl::Status CheckSize(const ModelSpec& spec, ane::Chip chip, ane::WeightFormat format) const;
   absl::StatusOr<std::shared_ptr<const Share>> Reserve(const AneModel& model);
   absl::StatusOr<Placement> Choose(const AneModel& model, const std::string& name,
                                    const std::shared_ptr<const ProgramRoot>& root,

@@ -38,6 +38,11 @@ class SelfTest {
     const Probe& reach = Probes().front();
     const absl::Status opened = Open();
     Ask(reach.id, reach.question, [&] { return opened.ok() ? RunProbe(reach) : opened; });
+    // A report that nothing ran for must not pass.
+    if (!report_.findings.empty() && report_.findings.front().outcome == Outcome::kUnsettled) {
+      report_.findings.front().outcome = Outcome::kFailed;
+      report_.findings.front().answer += "; restart anelmd, and test before it loads a model";
+    }
     reached_ = report_.passed() && opened.ok();
 
     const RandomModel random = MakeRandomModel();
@@ -93,7 +98,7 @@ class SelfTest {
   }
 
   absl::StatusOr<Answer> RunProbe(const Probe& probe) {
-    const bool idle = setting_.programs_in_use == 0;
+    const bool idle = setting_.idle;
     // Past its limits, a simulator could only repeat our own guesses.
     return probe.run({.workers = setting_.workers,
                       .device = *device_,

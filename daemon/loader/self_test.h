@@ -18,6 +18,7 @@ struct SelfTestSetting {
   const ProgramStore& store;
   std::optional<ane::WeightFormat> format;  // for the model; by default, the chip's own
   int programs_in_use = 0;                  // by the models that are being served
+  bool idle = true;                         // no model is on the device, so none may load more
   Scrubber scrubber;
 };
 

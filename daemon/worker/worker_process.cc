@@ -1,6 +1,7 @@
 #include "daemon/worker/worker_process.h"
 
 #include <poll.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
@@ -85,6 +86,10 @@ WorkerProcess::WorkerProcess(WorkerOptions options, uint64_t generation, ChildPr
       reply_deadline_(Clock::now() + options_.start_timeout) {}
 
 WorkerProcess::~WorkerProcess() {
+  {
+    const std::lock_guard lock(mutex_);
+    dismissed_ = true;
+  }
   control_.FinishSending();
   AwaitReaping();
   Lose("");
@@ -234,6 +239,10 @@ void WorkerProcess::Watch() {
   const std::string ending = child_.End();
   const std::lock_guard lock(mutex_);
   if (cause_.empty()) cause_ = ending;
+  // A failure to start is its caller's to report.
+  if (!dismissed_ && greeting_ && greeting_->ok()) {
+    spdlog::warn("the Neural Engine's worker {}{}", cause_, output_.Quote());
+  }
   reaped_ = true;
   changed_.notify_all();
 }

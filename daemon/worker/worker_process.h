@@ -114,6 +114,7 @@ class WorkerProcess {
   std::optional<Clock::time_point> compile_failed_at_;
   std::optional<Clock::time_point> lost_at_;
   std::string cause_;
+  bool dismissed_ = false;  // its end is no fault
   bool reaped_ = false;
 
   Thread watcher_;

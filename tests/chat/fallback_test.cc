@@ -101,6 +101,15 @@ TEST_F(FallbackTest, ForbiddingItGivesAnOverflowAFullContextOrTheFailure) {
   EXPECT_EQ(devices_.fallback_loads, 0);
 }
 
+TEST_F(FallbackTest, AReplyCutShortByALongShapesFaultSaysWhy) {
+  FailFromStep(6, Reason::kContextOverflow);
+  GenerateRequest request = Continue(10, 20);
+  request.no_fallback = true;
+  const GenerateResult result = Must(Generate(request));
+  EXPECT_TRUE(result.context_full);
+  EXPECT_THAT(result.fallback_reason, HasSubstr("the device broke"));
+}
+
 TEST_F(FallbackTest, AReplyIsKeptWhenTheCpuCannotTakeOver) {
   devices_.fallback_failure = Error(Reason::kOutOfMemory, "no room");
   const GenerateResult result = Must(Generate(Continue(10, 90)));

@@ -238,6 +238,8 @@ def test_a_fault_while_loading_costs_only_time(simulated, right, fault):
     ane.arm(fault)
     assert ane.run()["token_ids"] == right
     assert len(ane.events("fault")) == 1
+    if fault.endswith("-error"):
+        assert ane.daemon.log().count("did not load") == 1
 
 
 @pytest.mark.parametrize("fault", ["compile-error", "load-error", "abort"])
@@ -268,6 +270,15 @@ def test_a_fault_in_mid_reply_changes_no_token(simulated, right, faults):
     ane.arm(*faults)
     assert ane.run()["token_ids"] == right
     assert len(ane.events("fault")) == len(faults)
+
+    assert ane.daemon.stop() == 0
+    kinds = [fault.split()[0] for fault in faults]
+    log = ane.daemon.log()
+    lost = sum(kind in ("throw", "abort", "hang") for kind in kinds)
+    assert log.count("the Neural Engine's worker ") - log.count("started the Neural") == lost
+    # A kept program that does not load is compiled anew, so only then can its load fail.
+    assert log.count("did not load") == kinds.count("compile-error")
+    assert PROMPT not in log
 
 
 @pytest.mark.parametrize("fault", ["execute-error", "abort", "overflow"])
@@ -332,6 +343,14 @@ def test_the_selftest_passes_and_says_first_that_it_is_no_hardware(simulated):
     assert "[unsettled]" in report
     assert " ms" not in report
     assert [path.name for path in ane.programs.glob("*/*")] == ["lock"]
+
+
+def test_the_selftest_counts_only_the_slots_that_are_in_use(simulated):
+    ane = simulated(*LEAN)
+    for model in FAMILIES[:5]:
+        ane.run(model=model, prompt="a")
+    findings = ane.daemon.json("selftest")["findings"]
+    assert (findings[0]["id"], findings[0]["outcome"]) == ("reach", "passed")
 
 
 def test_a_failed_selftest_names_no_user_or_path_and_harms_no_session(simulated, copy_model):

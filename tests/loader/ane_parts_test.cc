@@ -3,10 +3,14 @@
 #include <cmath>
 #include <map>
 
+#include "daemon/backend/ane/hung_compile.h"
 #include "daemon/loader/ane_check.h"
 #include "daemon/loader/ane_forms.h"
+#include "daemon/loader/ane_model.h"
 #include "daemon/loader/ane_probes.h"
+#include "daemon/loader/ane_sizing.h"
 #include "daemon/loader/ane_store.h"
+#include "daemon/loader/random_model.h"
 #include "daemon/loader/scrubber.h"
 #include "daemon/loader/weight_memory.h"
 #include "tests/backend/scripted_backend.h"
@@ -55,11 +59,12 @@ class ChooseFormTest : public ::testing::Test {
       if (!seconds.contains(form)) return Error(Reason::kBackendFailed, "wrong");
       const auto backend = std::make_shared<ScriptedBackend>(ledger_, nullptr);
       last_ = backend;
-      return FormTrial{backend, seconds[form]};
+      return FormTrial{backend, seconds[form], contexts_[form]};
     });
   }
 
   KvLedger ledger_{0};
+  std::map<ane::Form, int> contexts_;
   std::vector<ane::Form> tried_;
   std::weak_ptr<Backend> last_;
   bool overlapped_ = false;
@@ -71,6 +76,15 @@ TEST_F(ChooseFormTest, KeepsTheFasterEvenIfItWasNotExpectedToBe) {
   EXPECT_EQ(chosen.form, kConservative);
   EXPECT_TRUE(chosen.won_race);
   EXPECT_THAT(tried_, ElementsAre(kConservative, kLean));
+}
+
+TEST_F(ChooseFormTest, GivesUpContextOnlyForAClearSaving) {
+  contexts_ = {{kLean, 8192}, {kConservative, 2048}};
+  for (const auto& forms : {std::vector{kLean, kConservative}, std::vector{kConservative, kLean}}) {
+    EXPECT_EQ(Must(Choose({forms, true, true}, {{kLean, 100}, {kConservative, 76}})).form, kLean);
+    EXPECT_EQ(Must(Choose({forms, true, true}, {{kLean, 100}, {kConservative, 74}})).form,
+              kConservative);
+  }
 }
 
 TEST_F(ChooseFormTest, HoldsOneAtATimeWhereBothDoNotFit) {
@@ -88,6 +102,26 @@ TEST_F(ChooseFormTest, AFormThatIsMerelyLeftHasWonNoRace) {
   EXPECT_FALSE(chosen.won_race);
   EXPECT_EQ(MessageOf(Choose({{kLean, kConservative}}, {}).status()),
             "lean form: wrong; conservative form: wrong");
+}
+
+TEST(MayLieInFilesTest, ALackOfSlotsDoesNot) {
+  EXPECT_FALSE(MayLieInFiles(ane::DeviceError(ane::Fault::kNoSlot, "full")));
+  EXPECT_TRUE(MayLieInFiles(ane::DeviceError(ane::Fault::kCompileFailed, "refused")));
+}
+
+TEST(FitLaddersTest, NeverTakesTheRoomOfACpuCopyThatWouldFit) {
+  const ane::Compiler compiler = Must(ane::Compiler::WithoutWeights(
+      MakeRandomModel().spec, ane::ChipFromBrand("Apple M1"), ane::WeightFormat::kFp16));
+  constexpr int64_t kBytes = int64_t{1} << 30;
+  const auto fit = [&](int64_t bytes, int64_t cpu_bytes) {
+    return FitLadders(compiler, std::vector{kLean, kConservative}, bytes, cpu_bytes);
+  };
+  EXPECT_EQ(Must(fit(kBytes, kBytes / 2)).size(), 2);
+  EXPECT_EQ(Must(fit(kBytes, kBytes + 1)).size(), 2);
+  const absl::Status crowded = fit(kBytes, kBytes - 1).status();
+  EXPECT_EQ(ReasonOf(crowded), Reason::kOutOfMemory);
+  EXPECT_THAT(std::string(MessageOf(crowded)), ::testing::HasSubstr("the CPU's copy"));
+  EXPECT_THAT(std::string(MessageOf(fit(1, 0).status())), ::testing::HasSubstr("does not fit"));
 }
 
 TEST(ProgramStoreTest, DropsTheLeastRecentlyUsedRootThatNobodyHolds) {
@@ -135,6 +169,25 @@ TEST(ScrubberTest, LeavesTheCauseAndNoPathOrName) {
             "cannot read <path>: denied; ask <user> ");
   EXPECT_EQ(scrubber.Scrub("/Volumes/a: b/model.mil: not valid at all"),
             "<path>: not valid at all");
+}
+
+TEST(WorkersTest, TellAHungCompileFromACrash) {
+  for (const std::string fault : {"hang", "abort"}) {
+    const TempDir folder;
+    const fs::path faults = folder.path() / "faults";
+    ASSERT_TRUE(WriteFileAtomically(faults, fault + " at=compile\n").ok());
+    setenv("ANELM_SIM_FAULTS", faults.c_str(), 1);
+    Workers workers({.library = ANELM_SIMULATOR,
+                     .program = ANELM_WORKER,
+                     .load_timeout = std::chrono::seconds(fault == "hang" ? 1 : 60)});
+    const auto device = Must(workers.Start());
+    unsetenv("ANELM_SIM_FAULTS");
+    const Cancellation never;
+    const absl::Status failure =
+        Probes().front().run({workers, *device, folder.path(), never, true, true, true}).status();
+    EXPECT_EQ(ane::FaultOf(failure), ane::Fault::kLost) << fault;
+    EXPECT_EQ(ane::IsHungCompile(failure), fault == "hang") << fault;
+  }
 }
 
 // As on hardware, where probes are timed and go past the published limits to find the true ones.

@@ -117,7 +117,9 @@ class LadderBackend final : public AneBackend {
   }
 
   absl::StatusOr<Logits> Compute(std::span<const PagedEntry> entries) override {
+    loader_->BeginStep();
     absl::Status status = TryStep(entries);
+    loader_->EndStep();
     bool exhausted = false;
     for (const PagedEntry& entry : entries) {
       if (++entry.sequence->failed_tries >= kMaxTries) exhausted = true;

@@ -1,10 +1,13 @@
 #include "daemon/backend/ane/chain_loader.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <atomic>
 #include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "daemon/backend/ane/hung_compile.h"
 
 namespace anelmd::ane {
 namespace {
@@ -205,6 +208,17 @@ void ChainLoader::Seek(Shape shape) {
   work_.notify_one();
 }
 
+void ChainLoader::BeginStep() {
+  const std::scoped_lock lock(mutex_);
+  stepping_ = true;
+}
+
+void ChainLoader::EndStep() {
+  const std::scoped_lock lock(mutex_);
+  stepping_ = false;
+  last_use_ = Tenants::Clock::now();
+}
+
 void ChainLoader::Report(const ProgramChain& chain, bool succeeded) {
   const std::scoped_lock lock(mutex_);
   Entry* shape = Find(chain.shape());
@@ -216,7 +230,7 @@ void ChainLoader::Report(const ProgramChain& chain, bool succeeded) {
 
 std::optional<Tenants::Clock::time_point> ChainLoader::IdleSince() {
   const std::scoped_lock lock(mutex_);
-  if (head_.chain == nullptr || NextWanted() != nullptr) return std::nullopt;
+  if (stepping_ || head_.chain == nullptr || NextWanted() != nullptr) return std::nullopt;
   return last_use_;
 }
 
@@ -262,6 +276,11 @@ void ChainLoader::Loop() {
     Entry& entry = *NextWanted();
     lock.unlock();
     absl::StatusOr<std::shared_ptr<const ProgramChain>> chain = LoadChecked(entry);
+    // The loss of a worker is logged where it is seen.
+    if (!chain.ok() && !stop_.cancelled() && FaultOf(chain.status()) != Fault::kLost) {
+      spdlog::warn("the Neural Engine did not load {}: {}", entry.programs.front().name,
+                   MessageOf(chain.status()));
+    }
     lock.lock();
     entry.wanted = false;
     entry.done = 0;
@@ -277,6 +296,7 @@ void ChainLoader::Loop() {
       // The next try is for those who still wait to ask for.
       ++entry.strikes;
       if (FaultOf(chain.status()) == Fault::kCompileFailed) ++entry.refusals;
+      if (IsHungCompile(chain.status())) entry.rejected = true;
       if (entry.rejected) {
         entry.refusals = kMaxRefusals;
         entry.strikes = kMaxStrikes;

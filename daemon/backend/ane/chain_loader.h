@@ -55,6 +55,10 @@ class ChainLoader final : private Tenants::Tenant {
   // Loads a shape that nobody is waiting for, if the device has room and it has not been failing.
   void Seek(Shape shape);
 
+  // Between these the model is not idle, however long a dispatch takes.
+  void BeginStep();
+  void EndStep();
+
   // Tells how a dispatch went. A chain that keeps failing is unloaded.
   void Report(const ProgramChain& chain, bool succeeded);
 
@@ -69,7 +73,7 @@ class ChainLoader final : private Tenants::Tenant {
     int strikes = 0;        // failed loads and dispatches since its last good dispatch
     int refusals = 0;       // by the system's compiler, since its last load
     std::string owner;      // of its chain's buffers
-    bool rejected = false;  // its last load failed the check
+    bool rejected = false;  // its last load failed the check, or hung
   };
 
   // A request, from when it is first told to wait until it is told to go on.
@@ -119,6 +123,7 @@ class ChainLoader final : private Tenants::Tenant {
   std::string pause_;    // why the load in progress is held up, if it is
   std::string refusal_;  // why a shape was last given up
   Tenants::Clock::time_point last_use_;
+  bool stepping_ = false;
 
   Thread thread_;
 };

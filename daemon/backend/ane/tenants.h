@@ -17,7 +17,7 @@ class Tenants {
 
   class Tenant {
    public:
-    // When it last used its programs. Nothing if it has none, or is loading more.
+    // When it last used its programs. Nothing if it has none, is in a step, or is loading more.
     virtual std::optional<Clock::time_point> IdleSince() = 0;
     // Unloads them, until a request needs them again.
     virtual void Vacate() = 0;

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <thread>
 
+#include "daemon/backend/ane/hung_compile.h"
 #include "daemon/backend/cpu/cpu_backend.h"
 #include "daemon/backend/cpu/kernels/dispatch.h"
 #include "daemon/base/units.h"
@@ -277,6 +278,41 @@ TEST_P(AneTest, APromptAsksForACheaperShapeButDoesNotWaitForIt) {
   }
   Must(Step({{backend_->Open(), text_.first(32)}}));
   EXPECT_EQ(Dispatches(kPrefill), 1);
+}
+
+TEST_P(AneTest, AModelInMidStepKeepsItsPrograms) {
+  struct Newcomer final : Tenants::Tenant {
+    std::optional<Tenants::Clock::time_point> IdleSince() override { return std::nullopt; }
+    void Vacate() override {}
+  } newcomer;
+  const test::TempDir root;
+  const auto tenants = std::make_shared<Tenants>();
+  device_ = std::make_shared<WatchedDevice>(Simulated::InProcess());
+  backend_ = Must(AneBackend::Create(
+      device_, model_.spec,
+      Must(Compiler::Create(model_.spec, model_.weights, Chip::kM1, WeightFormat::kFp16, {},
+                            never_)),
+      {.form = GetParam(), .ladder = {kDecode}, .root = root.path(), .tenants = tenants}, ledger_,
+      {}, never_));
+  const auto take_all = [&] { tenants->MakeRoom(newcomer, *device_, kProgramBudget); };
+  device_->before_run = take_all;
+  Must(Step({{backend_->Open(), text_.first(1)}}));
+  device_->before_run = nullptr;
+  EXPECT_EQ(device_->info().programs_loaded, 2);
+  take_all();
+  EXPECT_EQ(device_->info().programs_loaded, 0);
+}
+
+TEST_P(AneTest, ACompileThatHangsIsNotRepeated) {
+  device_ = std::make_shared<WatchedDevice>(Simulated::InProcess());
+  int loads = 0;
+  device_->before_load = [&] {
+    ++loads;
+    return AsHungCompile(DeviceError(Fault::kLost, "it hung"));
+  };
+  EXPECT_TRUE(FailsWith(simulated_.Create(device_, model_, GetParam(), ledger_, {kDecode}),
+                        Reason::kBackendFailed));
+  EXPECT_EQ(loads, 1);
 }
 
 TEST_P(AneTest, ModelsShareTheDevicesPrograms) {

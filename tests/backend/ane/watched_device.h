@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -30,6 +31,7 @@ class WatchedDevice final : public Device {
 
   absl::StatusOr<LoadedProgram> Load(const ProgramSpec& spec, const Cancellation& cancellation,
                                      const PauseCallback& on_pause) override {
+    if (before_load) RETURN_IF_ERROR(before_load());
     if (pauses) on_pause(std::chrono::seconds(15));
     const std::scoped_lock turn(loads);
     ASSIGN_OR_RETURN(LoadedProgram program, device_->Load(spec, cancellation, on_pause));
@@ -42,6 +44,7 @@ class WatchedDevice final : public Device {
   }
 
   absl::Status Run(const Dispatch& dispatch, Staging& staging) override {
+    if (before_run) before_run();
     const std::scoped_lock lock(mutex_);
     for (const Copy& copy : dispatch.writes) {
       if (arenas_.contains(copy.buffer)) refilled += copy.extent.length * copy.extent.rows;
@@ -61,6 +64,8 @@ class WatchedDevice final : public Device {
     return count;
   }
 
+  std::function<absl::Status()> before_load;
+  std::function<void()> before_run;
   std::mutex loads;                  // a load waits for it
   std::atomic<bool> pauses = false;  // whether a load first announces a pause
   std::atomic<int> program_budget = kProgramBudget;
