@@ -8,9 +8,9 @@
 
 namespace anelmd::test {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -24,7 +24,7 @@ T Must(absl::StatusOr<T> result) {
 // Succeeds if `result` failed for `reason` with a message that holds each of `words`.
 template <typename Result, typename... Words>
 ::testing::AssertionResult FailsWith(const Result& result, Reason reason, const Words&... words) {
-  const absl::Status& status = StatusOf(result);
+  const absl::Status status = StatusOf(result);
   if (status.ok()) return ::testing::AssertionFailure() << "it succeeded";
   const std::string message(MessageOf(status));
   if (ReasonOf(status) == reason && ((message.find(words) != std::string::npos) && ...)) {

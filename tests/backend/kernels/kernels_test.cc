@@ -140,10 +140,9 @@ TEST_P(KernelsTest, Int8ProductsAreExactWithinABlock) {
     for (int b = 0; b < kBlocks; ++b) {
       const ActivationBlock& a = input[row * kBlocks + b];
       const Int8WeightBlock& w = weights[column / kLanes * kBlocks + b];
-      double term = 0;
-      for (int i = 0; i < kBlock; ++i)
-        term += a.quants[i] * w.quants[i / 4][column % kLanes][i % 4];
-      term *= double{a.scale} * HalfToFloat(w.scales[column % kLanes]);
+      int sum = 0;
+      for (int i = 0; i < kBlock; ++i) sum += a.quants[i] * w.quants[i / 4][column % kLanes][i % 4];
+      const double term = sum * (double{a.scale} * HalfToFloat(w.scales[column % kLanes]));
       result = {result.first + term, result.second + std::abs(term)};
     }
     return result;
