@@ -93,6 +93,12 @@ def test_an_empty_prompt(daemon, arguments, piped):
     assert_refused(daemon, command, "EMPTY_PROMPT", "prompt is empty", "give", input=piped)
 
 
+def test_a_prompt_in_place_of_the_model(daemon):
+    error = daemon.error("run", "Why is the sky blue?", status=2)
+    assert error["reason"] == "USAGE"
+    assert "the model comes first" in error["message"]
+
+
 def test_a_prompt_that_leaves_no_room_for_a_reply(daemon):
     command = ["run", MODEL, "--raw"]
     phrases = (f"{CONTEXT + 7} tokens", f"holds {CONTEXT}", "shorten")

@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <utility>
 
 #include "tools/anelmctl/commands.h"
@@ -51,6 +52,12 @@ anelm::Input ChatInput(const Arguments& arguments, Console& console) {
 }
 
 anelm::Reply Start(const Arguments& arguments, const anelm::Client& client, Console& console) {
+  std::error_code ignored;
+  if (!arguments.text && arguments.model.find(' ') != std::string::npos &&
+      arguments.model.find('/') == std::string::npos &&
+      !std::filesystem::is_directory(arguments.model, ignored)) {
+    throw UsageError("the model comes first, as in `anelmctl run MODEL \"PROMPT\"`");
+  }
   std::optional<anelm::Session> session;
   if (arguments.session) {
     if (arguments.no_think) {
