@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(anelm VERSION 0.1.0 LANGUAGES C CXX)
 
-option(ANELM_TESTS "Build the tests and benchmarks" ON)
+option(ANELM_TESTS "Build the tests" ON)
 option(ANELM_WERROR "Treat compiler warnings as errors" OFF)
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")

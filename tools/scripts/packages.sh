@@ -7,13 +7,13 @@ debian_build_packages=(
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   protobuf-compiler protobuf-compiler-grpc
 )
-debian_test_packages=(libbenchmark-dev libcpp-httplib-dev libgmock-dev libgtest-dev libsimde-dev)
+debian_test_packages=(libcpp-httplib-dev libgmock-dev libgtest-dev libsimde-dev)
 
 # macOS itself has libcurl and libedit.
 brew_build_packages=(
   abseil cli11 cmake fmt grpc ninja nlohmann-json openssl@3 pkgconf protobuf spdlog tomlplusplus
 )
-brew_test_packages=(cpp-httplib google-benchmark googletest)
+brew_test_packages=(cpp-httplib googletest)
 
 # Prints apt, brew or other.
 package_manager() {
@@ -84,7 +84,7 @@ list_requirements() {
       a C++20 compiler, CMake 3.25 or later, Ninja and pkg-config;
       gRPC and Protobuf with their compilers, Abseil, fmt, spdlog, nlohmann-json, CLI11, toml++,
       libcurl, OpenSSL and libedit, all with their headers;
-      for the tests, GoogleTest, Google Benchmark, cpp-httplib and Python 3.11 or later.
+      for the tests, GoogleTest, cpp-httplib and Python 3.11 or later.
 END
 }
 
