@@ -27,7 +27,7 @@ constexpr size_t kMaxAppBytes = 128;
 // A longer timeout, such as milliseconds::max(), would overflow the clock.
 constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
 
-const std::string& CheckedApp(const std::string& app) {
+std::string CheckedApp(const std::string& app) {
   const auto printable = [](char c) { return c >= ' ' && c <= '~'; };
   if (app.size() > kMaxAppBytes || !std::all_of(app.begin(), app.end(), printable)) {
     throw Error(Code::kInvalidArgument, Reason::kInvalidRequest,

@@ -1,6 +1,7 @@
 #include "daemon/engine/step_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace anelmd {
 
@@ -11,7 +12,8 @@ std::vector<Grant> PlanStep(std::span<const Claim> claims) {
     if (claims[i].background == idle) queue.push_back(i);
   }
   if (queue.empty()) return {};
-  std::ranges::stable_sort(queue, {}, [&](int i) { return claims[i].last_step; });
+  const auto seniority = [&](int i) { return std::pair(claims[i].last_step, i); };
+  std::ranges::sort(queue, {}, seniority);
 
   const auto decoding = [&](int i) { return claims[i].rows == 1; };
   const BackendInfo& backend = *claims[queue.front()].backend;
@@ -20,7 +22,8 @@ std::vector<Grant> PlanStep(std::span<const Claim> claims) {
                                                                  : backend.rows_per_step;
   std::erase_if(queue, [&](int i) { return claims[i].backend != &backend; });
   // The longest waiter keeps its place, so that a full batch of replies cannot starve a prompt.
-  std::stable_partition(queue.begin() + 1, queue.end(), decoding);
+  std::ranges::sort(queue.begin() + 1, queue.end(), {},
+                    [&](int i) { return std::pair(!decoding(i), seniority(i)); });
   const auto replies = static_cast<int>(std::ranges::count_if(queue, decoding));
   prompt_rows = std::clamp(backend.rows_per_step - replies, 1, prompt_rows);
 

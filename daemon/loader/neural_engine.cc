@@ -104,11 +104,11 @@ absl::Status NeuralEngine::CheckSize(const ModelSpec& spec, ane::Chip chip,
   ASSIGN_OR_RETURN(const auto sized, ane::Compiler::WithoutWeights(spec, chip, format));
   const int64_t left = WeightMemory::Turn(memory_).left();
   if (const int64_t least = CountParameters(spec); least > left) {
-    return Error(
-        Reason::kOutOfMemory,
-        "the self-check needs a copy on the CPU of at least {}, whatever --weights is, "
-        "and {} of memory is left; use a smaller model, or restart anelmd to unload others",
-        FormatBytes(least), FormatBytes(std::max<int64_t>(left, 0)));
+    return Error(Reason::kOutOfMemory,
+                 "the self-check needs a copy on the CPU of at least {}, whatever --weights is, "
+                 "and {} of memory is left; use a smaller model, or delete the sessions that keep "
+                 "others loaded",
+                 FormatBytes(least), FormatBytes(std::max<int64_t>(left, 0)));
   }
   return FitLadders(sized, AllowedForms(), left, CpuReserve(spec)).status();
 }

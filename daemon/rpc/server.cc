@@ -141,6 +141,7 @@ class AcceptingServer final : public Server {
 
     const int key = socket.get();
     RETURN_IF_ERROR(watcher_.Watch(key, Interest::kInputOrHangUp));
+    // NOLINTNEXTLINE(modernize-make-unique): it cannot pass on the inner braces.
     links_[key].reset(new Link{{*std::move(peer), runner_, excess < 0},
                                Clock::now() + options_.probation,
                                std::move(socket),

@@ -102,7 +102,7 @@ class Reader {
     if constexpr (Plain<T>) {
       ok_ = ok_ && rest_.size() >= sizeof(T);
       if (!ok_) return;
-      std::memcpy(&value, rest_.data(), sizeof(T));
+      rest_.copy(reinterpret_cast<char*>(&value), sizeof(T));
       rest_.remove_prefix(sizeof(T));
     } else {
       Fields(*this, value);

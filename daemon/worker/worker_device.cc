@@ -140,7 +140,7 @@ absl::StatusOr<std::filesystem::path> FindWorker(const std::filesystem::path& ex
   const std::filesystem::path beside = executable.parent_path();
   const std::filesystem::path libexec = beside.parent_path() / "libexec";
   for (const std::filesystem::path& folder : {beside, libexec}) {
-    const std::filesystem::path path = folder / "anelm-worker";
+    std::filesystem::path path = folder / "anelm-worker";
     if (std::error_code error; std::filesystem::is_regular_file(path, error)) return path;
   }
   return Error(Reason::kBackendFailed,

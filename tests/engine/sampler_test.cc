@@ -20,7 +20,7 @@ using test::Must;
 std::vector<double> Probabilities(const std::vector<float>& logits, const SamplingSettings& s) {
   std::vector<int> order(logits.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int a, int b) { return logits[a] > logits[b]; });
+  std::ranges::sort(order, {}, [&](int i) { return std::pair(-logits[i], i); });
   if (s.top_k > 0) order.resize(std::min<size_t>(s.top_k, order.size()));
   const auto weight = [&](int i) { return std::exp(double{logits[i]} / s.temperature); };
   double total = 0;
@@ -38,8 +38,8 @@ std::vector<double> Probabilities(const std::vector<float>& logits, const Sampli
 std::vector<TokenId> Choices(const SamplingSettings& settings, const std::vector<float>& logits,
                              int count, const std::vector<TokenId>& prompt = {}) {
   Sampler sampler(settings, prompt);
-  std::vector<TokenId> tokens;
-  for (int i = 0; i < count; ++i) tokens.push_back(Must(sampler.Choose(logits, i)));
+  std::vector<TokenId> tokens(count);
+  for (int i = 0; i < count; ++i) tokens[i] = Must(sampler.Choose(logits, i));
   return tokens;
 }
 

@@ -322,8 +322,8 @@ TEST_F(SchedulerTest, ScoresEachTokenFromTheFirstAsked) {
   for (const TokenId token : Continuation(tokens, 30)) tokens.push_back(token);
   tokens.push_back((Hash(tokens) + 1) % 97);
   std::vector<TokenScore> scores;
-  scheduler_.Add(
-      MakeScoreJob(NewContext(), tokens, 10, [&](auto all) { scores = test::Must(all); }));
+  scheduler_.Add(MakeScoreJob(NewContext(), tokens, 10,
+                              [&](auto all) { scores = test::Must(std::move(all)); }));
   RunUntilIdle();
   ASSERT_EQ(scores.size(), 31);
   for (int i = 0; i < 31; ++i) {

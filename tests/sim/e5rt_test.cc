@@ -301,8 +301,8 @@ TEST_F(E5rt, Rule11FaultsCountDownAndAreNotViolations) {
   const Loaded loaded = Ready();
   Arm("# a comment\r\nexecute-error after=2 times=2\r\n\r\nload-error always\nabort "
       "path=elsewhere\n");
-  std::vector<int32_t> statuses;
-  for (int i = 0; i < 5; ++i) statuses.push_back(Execute(loaded));
+  std::vector<int32_t> statuses(5);
+  for (int32_t& status : statuses) status = Execute(loaded);
   EXPECT_THAT(statuses, ElementsAre(0, 0, 2, 2, 0));
   EXPECT_EQ(TryLoad(Compile()), 13);
   EXPECT_EQ(TryLoad(Compile()), 13);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cwchar>
 
 namespace anelmctl {
@@ -101,7 +102,7 @@ std::vector<std::string> ProgressDetails(const anelm::Progress& progress, double
   if (progress.total > progress.done) {
     const double left =
         std::min(static_cast<double>(progress.total - progress.done) / per_second, 1e8);
-    details.push_back("ETA " + FormatSpan(std::chrono::seconds(static_cast<int64_t>(left + 0.5))));
+    details.push_back("ETA " + FormatSpan(std::chrono::seconds(std::llround(left))));
   }
   return details;
 }

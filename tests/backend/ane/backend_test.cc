@@ -33,7 +33,7 @@ bool AllNan(std::span<const float> logits) {
 
 class AneTest : public ::testing::TestWithParam<Form> {
  protected:
-  void Start(std::vector<Shape> ladder, std::shared_ptr<Device> device = nullptr) {
+  void Start(std::vector<Shape> ladder, const std::shared_ptr<Device>& device = nullptr) {
     device_ = std::make_shared<WatchedDevice>(device ? device : Simulated::InProcess());
     backend_ = Must(simulated_.Create(device_, model_, GetParam(), ledger_, std::move(ladder)));
   }
@@ -124,8 +124,8 @@ TEST_P(AneTest, AModelOfSeveralProgramsAgreesWithTheCpu) {
 TEST_P(AneTest, EightChatsOf128TokensShareOneDispatchOf1024Slots) {
   constexpr Shape kShape{8, 1024};
   Start({kShape});
-  std::vector<StepEntry> entries;
-  for (int i = 0; i < 8; ++i) entries.push_back({backend_->Open(), text_.subspan(i, 1), 0});
+  std::vector<StepEntry> entries(8);
+  for (int i = 0; i < 8; ++i) entries[i] = {backend_->Open(), text_.subspan(i, 1), 0};
   for (int length = 0; length < 127; ++length) Must(Step(entries));
   EXPECT_EQ(simulated_.Count("dispatch", "head"), 0);
   for (StepEntry& entry : entries) entry.logit_rows = 1;

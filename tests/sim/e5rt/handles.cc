@@ -94,7 +94,7 @@ const std::string& LastError() { return last_error; }
 
 void Publish(void** out, const char* kind, std::shared_ptr<Object> object) {
   Registry& registry = TheRegistry();
-  Require(!registry.by_handle.contains(NotNull(out)), kInvalidArgument, 2,
+  Require(!registry.by_handle.contains(static_cast<const void*>(NotNull(out))), kInvalidArgument, 2,
           "a handle was given in the place of the result");
   Entry& entry = registry.entries.emplace_back(Entry{kind, std::move(object)});
   registry.by_handle[&entry] = &entry;
@@ -106,8 +106,8 @@ std::shared_ptr<Object> Find(void* handle, const char* kind) {
 }
 
 void Release(void** address, const char* kind) {
-  Require(!TheRegistry().by_handle.contains(NotNull(address)), kInvalidArgument, 2,
-          "release takes the address of the handle, not the handle");
+  Require(!TheRegistry().by_handle.contains(static_cast<const void*>(NotNull(address))),
+          kInvalidArgument, 2, "release takes the address of the handle, not the handle");
   Entry& entry = FindEntry(*address, kind);
   entry.object->OnRelease();
   entry.object->released = true;

@@ -118,6 +118,7 @@ absl::StatusOr<std::vector<Program>> Compiler::Decoder(Form form, Shape shape) c
 
 std::vector<Program> Compiler::Head() const {
   std::vector<Program> programs;
+  programs.reserve(state_->heads.size());
   for (size_t i = 0; i < state_->heads.size(); ++i) {
     programs.push_back(Describe(BuildHead(state_->plan.spec, state_->heads[i]),
                                 fmt::format("head-{}", i), state_->decoders.size() + i));

@@ -156,7 +156,7 @@ absl::Status Host::RefineLogits(std::span<const float> state, std::span<float> l
     if (logits[token] >= threshold) ties.push_back(token);
   }
   if (ties.size() < 2) return absl::OkStatus();
-  std::ranges::stable_sort(ties, [&](TokenId a, TokenId b) { return logits[a] > logits[b]; });
+  std::ranges::sort(ties, {}, [&](TokenId token) { return std::pair(-logits[token], token); });
   ties.resize(std::min(ties.size(), kMaxTies));
 
   std::vector<float> weights(state.size());

@@ -102,8 +102,8 @@ absl::StatusOr<std::unique_ptr<E5rtProgram>> E5rtProgram::Compile(
   RETURN_IF_ERROR(api.options_set_force(options.get(), 1));
   RETURN_IF_ERROR(api.options_set_segmenter(options.get(), "graph"));
 
-  const absl::Status compiled = api.compile(compiler.get(), program->source_path_.c_str(),
-                                            options.get(), program->library_.out());
+  absl::Status compiled = api.compile(compiler.get(), program->source_path_.c_str(), options.get(),
+                                      program->library_.out());
   if (FaultOf(compiled) == Fault::kThrew) return compiled;
   if (!compiled.ok()) {
     return DeviceError(Fault::kCompileFailed,
@@ -140,7 +140,7 @@ absl::Status E5rtProgram::LoadFromLibrary() {
     E5rtHandle& handle = port_handles_.emplace_back(api_.port_release);
     const bool input = port.direction == PortBinding::Direction::kInput;
     const auto& retain = input ? api_.op_retain_input : api_.op_retain_output;
-    const absl::Status retained = retain(op_.get(), port.name.c_str(), handle.out());
+    absl::Status retained = retain(op_.get(), port.name.c_str(), handle.out());
     if (FaultOf(retained) == Fault::kThrew) return retained;
     RETURN_IF_ERROR(WithContext(retained, fmt::format("the program has no {} '{}'",
                                                       input ? "input" : "output", port.name)));

@@ -74,6 +74,7 @@ std::vector<SimulatedModel::Loaded> SimulatedModel::Load(std::vector<ane::Progra
 sim::Tensors SimulatedModel::Run(const Loaded& loaded, const sim::Tensors& inputs,
                                  std::optional<int64_t> overflow_row) {
   std::vector<const uint16_t*> sources;
+  sources.reserve(loaded.program.inputs.size());
   for (const Port& port : loaded.program.inputs) {
     sources.push_back((arena_.contains(port.name) ? arena_ : inputs).at(port.name).data());
   }
