@@ -281,7 +281,7 @@ TEST_F(WorkerTest, AWorkerThatCannotStartIsExplained) {
   options_.program = dir_.path() / "absent";
   EXPECT_TRUE(fails_with("absent", "No such file"));
 
-  Script(fmt::format("exec {} protocol-0 library 1", ANELM_WORKER));
+  Script(fmt::format("exec '{}' protocol-0 library 1", ANELM_WORKER));
   EXPECT_TRUE(fails_with("exited with status 2", "restart anelmd"));
 
   Script("exec sleep 60");
