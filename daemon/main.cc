@@ -21,11 +21,10 @@ absl::Status Serve(const Invocation& invocation) {
 
   ASSIGN_OR_RETURN(auto socket, ListeningSocket::Open(settings.socket, settings.socket_mode));
   ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings, Environment::OfThisProcess()));
-  Catalog catalog{Hub(settings.hub)};
-  Loader loader(catalog, *devices);
-  SessionTable sessions(settings.limits);
-  Generator generator(catalog, loader, sessions);
-  const Core core{catalog, *devices, loader, sessions, generator, settings.socket};
+  Catalog catalog(settings);
+  Loader loader(settings, catalog, *devices);
+  ASSIGN_OR_RETURN(const auto conversations, Conversations::Open(settings, catalog, loader));
+  const Core core{catalog, *devices, loader, *conversations, settings.socket};
   ASSIGN_OR_RETURN(const auto server,
                    Server::Start(std::move(socket), {settings.limits}, AllServices(core)));
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -13,6 +14,7 @@
 #include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
+#include "daemon/config/quota.h"
 
 namespace anelmd {
 
@@ -32,6 +34,9 @@ struct BackendInfo {
   // The most prompt rows that it likes in a step which other sequences are waiting on.
   int shared_prefill_rows = 0;
   bool fork_shares_memory = false;
+  // The position at which a row takes twice as long as the first does. 0 where a step's time does
+  // not grow with its rows, as with programs of fixed shapes; chunks are then not sized by time.
+  int doubling_depth = 0;
 };
 
 // One sequence's share of a step.
@@ -39,6 +44,8 @@ struct StepEntry {
   SequenceId sequence{};
   std::span<const TokenId> tokens;  // appended to the sequence; at least one
   int logit_rows = 0;               // how many of the last `tokens` need logits
+  // Once this is true for all its entries, a step may fail early with CANCELLED.
+  const std::atomic<bool>* unwanted = nullptr;
 };
 
 // A step's logits, in the order of its entries and their positions. Valid until the next step.
@@ -74,6 +81,9 @@ class Backend {
   // A new, empty sequence, which costs no KV memory until its first step.
   virtual SequenceId Open() = 0;
 
+  // From now on, the memory that it takes also counts against these quotas. A fork inherits them.
+  virtual void ChargeTo(SequenceId sequence, std::span<const Quota> quotas) = 0;
+
   // A new sequence that holds the first `length` positions of `source`, or fewer if the backend
   // cannot cut there. Neither sees the other's later steps.
   virtual absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) = 0;
@@ -92,8 +102,9 @@ class Backend {
   }
 
   // Appends tokens to distinct sequences, wholly or not at all. Fails with OUT_OF_MEMORY if the
-  // KV budget is spent, and with INVALID_REQUEST past a limit of info() or for an unknown token.
-  // After a failure that MustRetry(), go back to Prepare(); the backend bounds the tries.
+  // KV budget or a quota is spent, and with INVALID_REQUEST past a limit of info() or for an
+  // unknown token. After a failure that MustRetry(), go back to Prepare(); the backend bounds the
+  // tries.
   virtual absl::StatusOr<Logits> Step(std::span<const StepEntry> entries) = 0;
 
   // The KV of positions [begin, end), for Import() on a backend with the same model.

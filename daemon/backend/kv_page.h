@@ -9,22 +9,23 @@
 
 namespace anelmd {
 
-// Zeroed memory that is charged to the ledger for as long as it lives.
+// Zeroed memory that is charged to an account for as long as it lives, whoever comes to share it.
 class KvPage {
  public:
-  // OUT_OF_MEMORY if the budget or the system has no room. The ledger must outlive the page.
-  static absl::StatusOr<std::shared_ptr<KvPage>> Allocate(KvLedger& ledger, int64_t bytes);
+  // OUT_OF_MEMORY if the account or the system has no room.
+  static absl::StatusOr<std::shared_ptr<KvPage>> Allocate(const std::shared_ptr<KvAccount>& account,
+                                                          int64_t bytes);
 
   KvPage(const KvPage&) = delete;
   KvPage& operator=(const KvPage&) = delete;
-  ~KvPage() { ledger_.Refund(bytes_); }
+  ~KvPage() { account_->Refund(bytes_); }
 
   [[nodiscard]] uint16_t* data() const { return reinterpret_cast<uint16_t*>(memory_.data()); }
 
  private:
-  KvPage(KvLedger& ledger, int64_t bytes, PageBuffer memory);
+  KvPage(std::shared_ptr<KvAccount> account, int64_t bytes, PageBuffer memory);
 
-  KvLedger& ledger_;
+  std::shared_ptr<KvAccount> account_;
   int64_t bytes_;
   PageBuffer memory_;
 };

@@ -64,8 +64,12 @@ void PagedBackend::DropPastLength(PagedSequence& sequence) {
 
 SequenceId PagedBackend::Open() {
   const SequenceId id{++last_id_};
-  sequences_[id];
+  sequences_[id].account = ledger_.Account();
   return id;
+}
+
+void PagedBackend::ChargeTo(SequenceId sequence, std::span<const Quota> quotas) {
+  Find(sequence).account = ledger_.Account(quotas);
 }
 
 absl::StatusOr<ForkedSequence> PagedBackend::Fork(SequenceId source, int length) {
@@ -122,12 +126,12 @@ absl::Status PagedBackend::CheckStep(std::span<const StepEntry> entries) {
 
 absl::Status PagedBackend::MakeRoom(PagedSequence& sequence, int tokens) {
   if (sequence.length % kPageTokens != 0 && sequence.pages.back().use_count() > 1) {
-    ASSIGN_OR_RETURN(auto copy, KvPage::Allocate(ledger_, layout_.page_bytes()));
+    ASSIGN_OR_RETURN(auto copy, KvPage::Allocate(sequence.account, layout_.page_bytes()));
     std::memcpy(copy->data(), sequence.pages.back()->data(), layout_.page_bytes());
     sequence.pages.back() = std::move(copy);
   }
   while (std::ssize(sequence.pages) * kPageTokens < sequence.length + tokens) {
-    ASSIGN_OR_RETURN(auto page, KvPage::Allocate(ledger_, layout_.page_bytes()));
+    ASSIGN_OR_RETURN(auto page, KvPage::Allocate(sequence.account, layout_.page_bytes()));
     sequence.pages.push_back(std::move(page));
   }
   for (int i = 0; i < tokens; ++i) sequence.ids.push_back(PositionId{++last_position_id_});
@@ -141,7 +145,7 @@ absl::StatusOr<Logits> PagedBackend::Step(std::span<const StepEntry> entries) {
     for (const StepEntry& entry : entries) {
       PagedSequence& sequence = Find(entry.sequence);
       RETURN_IF_ERROR(MakeRoom(sequence, static_cast<int>(entry.tokens.size())));
-      paged.push_back({&sequence, entry.tokens, entry.logit_rows});
+      paged.push_back({&sequence, entry.tokens, entry.logit_rows, entry.unwanted});
     }
     return Compute(paged);
   };

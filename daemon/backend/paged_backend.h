@@ -23,6 +23,7 @@ struct PagedSequence {
   std::vector<std::shared_ptr<KvPage>> pages;
   std::vector<PositionId> ids;  // one for each position
   int length = 0;
+  std::shared_ptr<KvAccount> account;  // for its new pages
 
   // Compute() may change these two.
   std::optional<int> overflowed_at;  // pages are wrong from here on, until it is truncated away
@@ -35,6 +36,7 @@ struct PagedEntry {
   PagedSequence* sequence = nullptr;
   std::span<const TokenId> tokens;
   int logit_rows = 0;
+  const std::atomic<bool>* unwanted = nullptr;
 };
 
 // What the numbers in a backend's pages mean.
@@ -50,6 +52,7 @@ class PagedBackend : public Backend {
  public:
   [[nodiscard]] const BackendInfo& info() const final { return info_; }
   SequenceId Open() final;
+  void ChargeTo(SequenceId sequence, std::span<const Quota> quotas) final;
   absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) final;
   int Truncate(SequenceId sequence, int length) final;
   void Close(SequenceId sequence) final;

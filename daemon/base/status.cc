@@ -61,6 +61,16 @@ ReasonTraits TraitsOf(Reason reason) {
       return {"SESSION_BUSY", kAborted};
     case Reason::kBackendFailed:
       return {"BACKEND_FAILED", kInternal};
+    case Reason::kModelInUse:
+      return {"MODEL_IN_USE", kFailedPrecondition};
+    case Reason::kModelNotOurs:
+      return {"MODEL_NOT_OURS", kFailedPrecondition};
+    case Reason::kRequestNotFound:
+      return {"REQUEST_NOT_FOUND", kNotFound};
+    case Reason::kMessageNotFound:
+      return {"MESSAGE_NOT_FOUND", kNotFound};
+    case Reason::kStoreCorrupt:
+      return {"STORE_CORRUPT", kDataLoss};
   }
   return {"INTERNAL", kInternal};
 }

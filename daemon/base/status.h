@@ -36,6 +36,11 @@ enum class Reason : uint8_t {
   kSessionExists,
   kSessionBusy,
   kBackendFailed,
+  kModelInUse,
+  kModelNotOurs,
+  kRequestNotFound,
+  kMessageNotFound,
+  kStoreCorrupt,
 };
 
 absl::Status MakeError(Reason reason, std::string_view message);

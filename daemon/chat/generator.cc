@@ -89,6 +89,7 @@ void PrefillNextTurn(const Model& model, const Transcript& transcript, const KvC
 struct Generator::Work {
   GenerateRequest request;
   const ReplySink& sink;
+  const Caller& caller;
   const Clock::time_point start = Clock::now();
 
   std::shared_ptr<const Model> model;
@@ -128,7 +129,7 @@ absl::StatusOr<GenerateResult> Generator::Generate(const Caller& caller, Generat
                                                    const ReplySink& sink,
                                                    const Cancellation& cancellation) {
   RETURN_IF_ERROR(CheckBounds(request));
-  Work work{std::move(request), sink};
+  Work work{std::move(request), sink, caller};
   if (work.request.session.empty()) return OneShot(work, cancellation);
 
   ASSIGN_OR_RETURN(const auto turn,
@@ -140,8 +141,15 @@ absl::StatusOr<GenerateResult> Generator::Generate(const Caller& caller, Generat
   return result;
 }
 
+absl::StatusOr<Scores> Generator::Score(const Caller& caller, const ScoreRequest& request,
+                                        const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const auto model, catalog_.Open(caller, request.model, nullptr, cancellation));
+  return anelmd::Score(loader_, caller, model, request, cancellation);
+}
+
 absl::StatusOr<GenerateResult> Generator::OneShot(Work& work, const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(work.model, catalog_.Open(work.request.model, work.sink.progress, cancellation));
+  ASSIGN_OR_RETURN(
+      work.model, catalog_.Open(work.caller, work.request.model, work.sink.progress, cancellation));
   ASSIGN_OR_RETURN(work.prompt, EncodeInput(*work.model, work.request.input, /*start=*/true));
   work.chat = std::holds_alternative<ChatInput>(work.request.input);
   RETURN_IF_ERROR(Prepare(work, {}, cancellation));
@@ -185,7 +193,7 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
 absl::Status Generator::CheckSameModel(const Work& work, const Cancellation& cancellation) {
   const std::string& named = work.request.model;
   if (named.empty() || named == work.model->name()) return absl::OkStatus();
-  const auto other = catalog_.Open(named, work.sink.progress, cancellation);
+  const auto other = catalog_.Open(work.caller, named, work.sink.progress, cancellation);
   if (other.ok() && (*other)->location.folder == work.model->location.folder) {
     return absl::OkStatus();
   }
@@ -210,6 +218,7 @@ absl::Status Generator::Prepare(Work& work, Route::Options options,
     }
   }
   options.no_fallback = work.request.no_fallback;
+  options.caller = work.caller;
   work.route.emplace(loader_, work.model, std::move(options), cancellation);
   return work.route->Begin(work.prompt.size(), 1, work.sink.progress);
 }

@@ -3,6 +3,7 @@
 #include "daemon/base/cancel.h"
 #include "daemon/chat/reply.h"
 #include "daemon/chat/requests.h"
+#include "daemon/chat/scoring.h"
 #include "daemon/chat/session_table.h"
 #include "daemon/loader/catalog.h"
 #include "daemon/loader/loader.h"
@@ -21,6 +22,9 @@ class Generator {
   // Blocks until the reply ends. A failure leaves a session as it was.
   absl::StatusOr<GenerateResult> Generate(const Caller& caller, GenerateRequest request,
                                           const ReplySink& sink, const Cancellation& cancellation);
+
+  absl::StatusOr<Scores> Score(const Caller& caller, const ScoreRequest& request,
+                               const Cancellation& cancellation);
 
  private:
   // One reply's parts, filled in as it goes.

@@ -13,10 +13,11 @@
 
 namespace anelmd {
 
-// Where a reply goes as it comes. Both run on the caller's thread, and may block.
+// Where a reply goes as it comes. All run on the caller's thread, and may block.
 struct ReplySink {
   ProgressCallback progress;
   std::function<void(const ReplyDelta&)> delta;
+  std::function<void(const PromptStart&)> start;  // at most once; may be empty
 };
 
 struct Reply {

@@ -8,17 +8,13 @@
 #include <variant>
 #include <vector>
 
+#include "daemon/base/caller.h"
 #include "daemon/base/token.h"
 #include "daemon/text/conversation.h"
 
 // What callers ask and get, whatever the transport. The protos document each field. Nothing here
 // has been checked yet.
 namespace anelmd {
-
-struct Caller {
-  uint32_t uid = 0;
-  std::string app;
-};
 
 struct ChatInput {
   std::vector<Message> messages;
@@ -52,6 +48,25 @@ struct GenerateRequest {
   std::vector<std::string> stop;
   bool ignore_end_tokens = false;
   bool no_fallback = false;
+  Priority priority = Priority::kNormal;
+  std::string request_id;
+  std::string cache_scope;
+};
+
+struct ScoreRequest {
+  std::string model;
+  Input context;
+  Input continuation;
+  bool no_fallback = false;
+  Priority priority = Priority::kNormal;
+  std::string cache_scope;
+};
+
+// What is known of a call once its prompt is about to be read.
+struct PromptStart {
+  std::string model;
+  int prompt_tokens = 0;
+  int cached_tokens = 0;
 };
 
 struct ReplyDelta {
@@ -83,6 +98,8 @@ struct GenerateResult {
   std::string message_id;
   std::string fallback_reason;
   bool context_full = false;
+  std::vector<std::string> dropped_message_ids;
+  bool replayed = false;
 };
 
 }  // namespace anelmd

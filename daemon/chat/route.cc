@@ -23,11 +23,12 @@ Route::Route(Loader& loader, std::shared_ptr<const Model> model, Options options
       cache_(std::move(options.cache)),
       no_fallback_(options.no_fallback),
       keep_(std::move(options.keep)),
+      caller_(std::move(options.caller)),
       cancellation_(cancellation) {}
 
 absl::Status Route::Begin(size_t tokens, int reply_tokens, const ProgressCallback& progress) {
   if (cache_.context == nullptr || (no_fallback_ && cache_.placement.is_fallback)) {
-    ASSIGN_OR_RETURN(Placement placement, loader_.Load(model_, progress, cancellation_));
+    ASSIGN_OR_RETURN(Placement placement, loader_.Load(caller_, model_, progress, cancellation_));
     if (no_fallback_ && placement.is_fallback) {
       return Error(Reason::kBackendFailed,
                    "{}; the CPU can serve {} if the request allows fallback",
@@ -87,7 +88,7 @@ void Route::AddReason(std::string_view reason) {
 }
 
 absl::Status Route::FallBack(std::string_view reason, const ProgressCallback& progress) {
-  absl::StatusOr<Placement> cpu = loader_.LoadFallback(model_, progress, cancellation_);
+  absl::StatusOr<Placement> cpu = loader_.LoadFallback(caller_, model_, progress, cancellation_);
   if (!cpu.ok()) {
     return WithContext(cpu.status(), fmt::format("{}, and the CPU could not take over", reason));
   }

@@ -24,6 +24,7 @@ class Route {
     KvCache cache;  // the conversation's, if it has one
     bool no_fallback = false;
     std::function<void(const KvCache&)> keep;  // told each cache that is put to use; may be empty
+    Caller caller;
   };
 
   // The loader and the cancellation must outlive it.
@@ -55,6 +56,7 @@ class Route {
   KvCache cache_;
   const bool no_fallback_;
   const std::function<void(const KvCache&)> keep_;
+  const Caller caller_;
   const Cancellation& cancellation_;
 };
 

@@ -24,9 +24,11 @@ absl::StatusOr<std::vector<TokenScore>> Compute(const Route& route,
 
 }  // namespace
 
-absl::StatusOr<Scores> Score(Loader& loader, const std::shared_ptr<const Model>& model,
-                             const Input& context, const Input& continuation,
-                             const Cancellation& cancellation, bool no_fallback) {
+absl::StatusOr<Scores> Score(Loader& loader, const Caller& caller,
+                             const std::shared_ptr<const Model>& model, const ScoreRequest& request,
+                             const Cancellation& cancellation) {
+  const Input& context = request.context;
+  const Input& continuation = request.continuation;
   if (std::holds_alternative<ChatInput>(continuation)) {
     return Error(Reason::kInvalidRequest,
                  "messages cannot be scored; give them as the context, and the reply as text");
@@ -41,11 +43,15 @@ absl::StatusOr<Scores> Score(Loader& loader, const std::shared_ptr<const Model>&
   }
   RETURN_IF_ERROR(CheckTokens(*model, tokens));
   RETURN_IF_ERROR(CheckFits(*model, model->spec.context_length, tokens.size(), 0));
-  Route route(loader, model, {.no_fallback = no_fallback}, cancellation);
+  Route route(loader, model, {.no_fallback = request.no_fallback, .caller = caller}, cancellation);
   RETURN_IF_ERROR(route.Begin(tokens.size(), 0, nullptr));
   for (;;) {
     auto scores = Compute(route, tokens, first, cancellation);
-    if (scores.ok()) return Scores{*std::move(scores), route.backend().name, route.reason()};
+    if (scores.ok())
+      return Scores{*std::move(scores),
+                    route.backend().name,
+                    route.reason(),
+                    {model->name(), static_cast<int>(tokens.size())}};
     RETURN_IF_ERROR(route.Recover(scores.status(), nullptr));
   }
 }

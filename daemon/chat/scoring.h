@@ -15,11 +15,12 @@ struct Scores {
   std::vector<TokenScore> tokens;
   std::string backend;
   std::string fallback_reason;
+  PromptStart start;
 };
 
-// The log-probability of each token of `continuation`, as Score in inference.proto has it. Blocks.
-absl::StatusOr<Scores> Score(Loader& loader, const std::shared_ptr<const Model>& model,
-                             const Input& context, const Input& continuation,
-                             const Cancellation& cancellation, bool no_fallback = false);
+// The log-probability of each token of a continuation, as Score in inference.proto has it. Blocks.
+absl::StatusOr<Scores> Score(Loader& loader, const Caller& caller,
+                             const std::shared_ptr<const Model>& model, const ScoreRequest& request,
+                             const Cancellation& cancellation);
 
 }  // namespace anelmd

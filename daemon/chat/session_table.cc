@@ -165,6 +165,14 @@ std::vector<SessionInfo> SessionTable::List(const Caller& caller, bool all_apps)
   return sessions;
 }
 
+SessionTable::Census SessionTable::Count() {
+  Census census;
+  const absl::MutexLock lock(&mutex_);
+  EntriesOf({});
+  for (const auto& [uid, entries] : by_user_) census.in_memory += static_cast<int>(entries.size());
+  return census;
+}
+
 absl::Status SessionTable::Delete(const Caller& caller, std::string_view session) {
   const absl::MutexLock lock(&mutex_);
   ASSIGN_OR_RETURN(const auto entry, Find(caller, session));

@@ -80,6 +80,13 @@ class SessionTable {
   absl::StatusOr<std::unique_ptr<Turn>> BeginTurn(const Caller& caller, std::string_view session,
                                                   const Cancellation& call);
 
+  struct Census {
+    int persistent = 0;
+    int in_memory = 0;  // which would end with the daemon
+  };
+  // Of all users.
+  Census Count();
+
  private:
   using Entries = std::vector<std::shared_ptr<Entry>>;
 

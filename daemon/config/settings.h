@@ -3,7 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <map>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/base/units.h"
 
@@ -25,13 +28,39 @@ struct HubSettings {
   bool offline = false;
 };
 
-// Bounds on what callers may ask for.
+// One app's own limits, where they differ from those for every app.
+struct AppLimits {
+  std::optional<int> connections, calls, sessions;
+  std::optional<int64_t> kv_bytes;
+};
+
+// Bounds on what callers may ask for. quota.h says which of them hold for a caller.
 struct Limits {
   int connections_per_user = 256;
-  int calls_per_user = 256;  // in flight at once
+  int calls_per_user = 256;  // in flight at once, whether running or queued
   int sessions_per_user = 4096;
   int64_t request_bytes = 16 * kMiB;
   std::chrono::seconds session_idle = std::chrono::hours(24);
+  std::optional<int64_t> kv_bytes_per_user;  // by default only the KV budget bounds it
+
+  int connections_per_app = 128;
+  int calls_per_app = 128;
+  int sessions_per_app = 2048;
+  std::optional<int64_t> kv_bytes_per_app;
+  std::map<std::string, AppLimits> apps;  // by executable's name, or by label
+};
+
+struct ModelSettings {
+  int64_t memory_budget_bytes = 0;  // for all weights
+  std::chrono::seconds keep_alive = std::chrono::minutes(10);
+};
+
+// What callers who are not admins may do with models.
+struct AccessSettings {
+  std::vector<std::filesystem::path> model_folders;  // they may name the models under these
+  bool everyone_downloads = false;
+  std::vector<uint32_t> download_users;
+  int64_t download_bytes_per_user = 20 * kGiB;
 };
 
 struct AneSettings {
@@ -54,6 +83,13 @@ struct Settings {
   HubSettings hub;
   Limits limits;
   AneSettings ane;
+  ModelSettings models;
+  AccessSettings access;
+  int64_t snapshot_disk_bytes = 4 * kGiB;  // 0 for no KV snapshots
+  // How long a daemon that was started through its socket may be unused. Unset for ever.
+  std::optional<std::chrono::seconds> idle_exit = std::chrono::minutes(30);
+  // How long replies in progress may take to finish when the daemon is told to stop.
+  std::chrono::seconds stop_grace = std::chrono::seconds(30);
 };
 
 }  // namespace anelmd

@@ -78,6 +78,11 @@ void Engine::Cancel(Job& job) {
   Wake();
 }
 
+void Engine::DropIdleCaches() {
+  const absl::MutexLock lock(&mutex_);
+  inbox_.drop_idle = inbox_.news = true;
+}
+
 void Engine::Wake() {
   const absl::MutexLock lock(&mutex_);
   inbox_.news = true;
@@ -97,6 +102,7 @@ void Engine::Loop() {
       for (auto& job : inbox.jobs) scheduler_.Add(std::move(job));
       if (inbox.stop) return;
       inbox.dropped.clear();
+      while (inbox.drop_idle) inbox.drop_idle = scheduler_.EvictIdleContext();
       if (inbox.room_wanted) {
         TellNeighbour([made = scheduler_.EvictIdleContext()](Inbox& to) { to.room_made = made; });
       }

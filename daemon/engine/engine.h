@@ -37,6 +37,9 @@ class Engine {
   // Ends a job with CANCELLED before its next step. It need not have been submitted yet.
   void Cancel(Job& job);
 
+  // Empties every cache that no job is using, before its next step.
+  void DropIdleCaches();
+
   // Has it look again at jobs that have become ready.
   void Wake();
 
@@ -49,6 +52,7 @@ class Engine {
     std::vector<std::unique_ptr<Context>> dropped;
     bool news = false;
     bool stop = false;
+    bool drop_idle = false;
     bool room_wanted = false;       // by the neighbour
     std::optional<bool> room_made;  // the neighbour's answer
   };

@@ -53,7 +53,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Build(const ModelLocation& location
     if (const auto id = (*tokenizer)->Find(eos->second)) summary.defaults.end_tokens.push_back(*id);
   }
   return std::make_shared<const Model>(
-      Model{std::move(summary), *tokenizer, ChatFormat(data, *tokenizer)});
+      Model{std::move(summary), *tokenizer, ChatFormat(data, *tokenizer), location.name});
 }
 
 }  // namespace
@@ -75,7 +75,8 @@ std::shared_ptr<const Model> Catalog::Recall(const std::string& key) {
   return found == in_use_.end() ? nullptr : found->second.lock();
 }
 
-absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(std::string_view name,
+absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(const Caller& /*caller*/,
+                                                           std::string_view name,
                                                            const ProgressCallback& progress,
                                                            const Cancellation& cancellation) {
   ASSIGN_OR_RETURN(const ModelLocation location, Locate(name, progress, cancellation));
@@ -97,7 +98,15 @@ absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(std::string_view name
   return model;
 }
 
-absl::Status Catalog::FetchWeights(const Model& model, const ProgressCallback& progress,
+absl::StatusOr<std::shared_ptr<const Model>> Catalog::OpenPinned(const Caller& caller,
+                                                                 std::string_view pin,
+                                                                 const ProgressCallback& progress,
+                                                                 const Cancellation& cancellation) {
+  return Open(caller, pin, progress, cancellation);
+}
+
+absl::Status Catalog::FetchWeights(const Caller& /*caller*/, const Model& model,
+                                   const ProgressCallback& progress,
                                    const Cancellation& cancellation) const {
   if (model.location.revision.empty()) {
     if (IdentityOf(model.location) == model.identity) return absl::OkStatus();
@@ -111,14 +120,15 @@ absl::Status Catalog::FetchWeights(const Model& model, const ProgressCallback& p
   return hub_.Pull(pinned, ModelParts::kEverything, progress, cancellation).status();
 }
 
-absl::StatusOr<ModelSummary> Catalog::Pull(std::string_view name, const ProgressCallback& progress,
+absl::StatusOr<ModelSummary> Catalog::Pull(const Caller& /*caller*/, std::string_view name,
+                                           const ProgressCallback& progress,
                                            const Cancellation& cancellation) const {
   ASSIGN_OR_RETURN(const ModelLocation location,
                    hub_.Pull(name, ModelParts::kEverything, progress, cancellation));
   return Inspect(location);
 }
 
-absl::StatusOr<ModelSummary> Catalog::Find(std::string_view name) const {
+absl::StatusOr<ModelSummary> Catalog::Find(const Caller& /*caller*/, std::string_view name) const {
   ASSIGN_OR_RETURN(const ModelLocation location, hub_.Find(name, ModelParts::kEverything));
   return Inspect(location);
 }

@@ -8,6 +8,8 @@
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
+#include "daemon/base/caller.h"
+#include "daemon/config/settings.h"
 #include "daemon/hub/hub.h"
 #include "daemon/loader/model.h"
 
@@ -17,21 +19,30 @@ namespace anelmd {
 // take a cancellation on the network.
 class Catalog {
  public:
-  explicit Catalog(Hub hub) : hub_(std::move(hub)) {}
+  explicit Catalog(const Settings& settings) : hub_(settings.hub) {}
 
   // Uses the cache if it can, and otherwise downloads all but the weights.
-  absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name,
+  absl::StatusOr<std::shared_ptr<const Model>> Open(const Caller& caller, std::string_view name,
                                                     const ProgressCallback& progress,
                                                     const Cancellation& cancellation);
 
+  // The model that had this `pin`, whatever its name has come to mean since.
+  absl::StatusOr<std::shared_ptr<const Model>> OpenPinned(const Caller& caller,
+                                                          std::string_view pin,
+                                                          const ProgressCallback& progress,
+                                                          const Cancellation& cancellation);
+
   // Makes sure that the weights of this very revision are in the model's folder.
-  absl::Status FetchWeights(const Model& model, const ProgressCallback& progress,
+  absl::Status FetchWeights(const Caller& caller, const Model& model,
+                            const ProgressCallback& progress,
                             const Cancellation& cancellation) const;
 
   // Brings a model up to date. Both fail for a model whose weights could not be opened.
-  absl::StatusOr<ModelSummary> Pull(std::string_view name, const ProgressCallback& progress,
+  absl::StatusOr<ModelSummary> Pull(const Caller& caller, std::string_view name,
+                                    const ProgressCallback& progress,
                                     const Cancellation& cancellation) const;
-  [[nodiscard]] absl::StatusOr<ModelSummary> Find(std::string_view name) const;
+  [[nodiscard]] absl::StatusOr<ModelSummary> Find(const Caller& caller,
+                                                  std::string_view name) const;
 
   [[nodiscard]] std::vector<ModelSummary> List() const;
 

@@ -87,7 +87,9 @@ class MachineDevices final : public Devices {
                         .threads = cpu_.threads(),
                         .kv_used_bytes = ledger_.used(),
                         .kv_budget_bytes = ledger_.budget(),
-                        .active_requests = cpu_engine_->active_jobs()};
+                        .active_requests = cpu_engine_->active_jobs(),
+                        .weights_budget_bytes = memory_.budget(),
+                        .kv_used_by_quota = ledger_.UsedByQuota()};
     if (ane_) {
       status.backends.emplace_back("ane");
       status.active_requests += ane_engine_->active_jobs();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -32,6 +33,9 @@ struct DeviceStatus {
   int64_t kv_budget_bytes = 0;
   int active_requests = 0;
   std::optional<NeuralEngineStatus> neural_engine;
+  int64_t weights_used_bytes = 0;
+  int64_t weights_budget_bytes = 0;
+  std::map<std::string, int64_t> kv_used_by_quota;  // by Quota::key
 };
 
 // What this machine computes on. Thread-safe. It must outlive every placement and context.

@@ -15,19 +15,22 @@ Loader::~Loader() {
   entries.swap(entries_);
 }
 
-absl::StatusOr<Placement> Loader::Load(const std::shared_ptr<const Model>& model,
+absl::StatusOr<Placement> Loader::Load(const Caller& caller,
+                                       const std::shared_ptr<const Model>& model,
                                        const ProgressCallback& progress,
                                        const Cancellation& cancellation) {
-  return LoadCopy(model, Copy::kFirst, progress, cancellation);
+  return LoadCopy(caller, model, Copy::kFirst, progress, cancellation);
 }
 
-absl::StatusOr<Placement> Loader::LoadFallback(const std::shared_ptr<const Model>& model,
+absl::StatusOr<Placement> Loader::LoadFallback(const Caller& caller,
+                                               const std::shared_ptr<const Model>& model,
                                                const ProgressCallback& progress,
                                                const Cancellation& cancellation) {
-  return LoadCopy(model, Copy::kFallback, progress, cancellation);
+  return LoadCopy(caller, model, Copy::kFallback, progress, cancellation);
 }
 
-absl::StatusOr<Placement> Loader::LoadCopy(const std::shared_ptr<const Model>& model, Copy copy,
+absl::StatusOr<Placement> Loader::LoadCopy(const Caller& caller,
+                                           const std::shared_ptr<const Model>& model, Copy copy,
                                            const ProgressCallback& progress,
                                            const Cancellation& cancellation) {
   std::shared_ptr<Entry> entry;
@@ -37,7 +40,7 @@ absl::StatusOr<Placement> Loader::LoadCopy(const std::shared_ptr<const Model>& m
     if (entry != nullptr) entry->last_asked = std::chrono::steady_clock::now();
   }
   if (entry == nullptr) {
-    RETURN_IF_ERROR(catalog_.FetchWeights(*model, progress, cancellation));
+    RETURN_IF_ERROR(catalog_.FetchWeights(caller, *model, progress, cancellation));
     ASSIGN_OR_RETURN(entry, FindOrStart(model, copy));
   }
   return Await(*entry, progress, cancellation);
@@ -145,6 +148,13 @@ absl::StatusOr<Placement> Loader::Await(const Entry& entry, const ProgressCallba
     }
     if (progress) progress(latest);
   }
+}
+
+std::optional<Placement> Loader::IfLoaded(const Model& model) {
+  const absl::MutexLock lock(&mutex_);
+  const auto entry = Find(model, Copy::kFirst);
+  if (entry == nullptr || !entry->result) return std::nullopt;
+  return **entry->result;
 }
 
 std::vector<LoadedModel> Loader::Loaded() const {

@@ -20,13 +20,15 @@ struct LoadedModel {
   std::shared_ptr<const Model> model;
   Placement placement;
   int64_t fallback_bytes = 0;  // of the CPU's copy, if LoadFallback() has made one
+  bool pinned = false;
 };
 
 // Which models are in memory. One stays until another needs its room while no call or session
 // uses it. Thread-safe. The catalog and the devices must outlive it.
 class Loader {
  public:
-  Loader(const Catalog& catalog, Devices& devices) : catalog_(catalog), devices_(devices) {}
+  Loader(const Settings& /*settings*/, Catalog& catalog, Devices& devices)
+      : catalog_(catalog), devices_(devices) {}
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   // Abandons the loads in progress. No call may be running.
@@ -34,14 +36,18 @@ class Loader {
 
   // Downloads the weights if need be, and loads them once however many ask. Blocks. Cancelling
   // stops a download but not a load. A failure is not remembered: the next call tries again.
-  absl::StatusOr<Placement> Load(const std::shared_ptr<const Model>& model,
+  absl::StatusOr<Placement> Load(const Caller& caller, const std::shared_ptr<const Model>& model,
                                  const ProgressCallback& progress,
                                  const Cancellation& cancellation);
 
   // The same for the CPU's copy of a model whose placement may fall back.
-  absl::StatusOr<Placement> LoadFallback(const std::shared_ptr<const Model>& model,
+  absl::StatusOr<Placement> LoadFallback(const Caller& caller,
+                                         const std::shared_ptr<const Model>& model,
                                          const ProgressCallback& progress,
                                          const Cancellation& cancellation);
+
+  // What Load() would give, if that needs no wait.
+  std::optional<Placement> IfLoaded(const Model& model);
 
   [[nodiscard]] std::vector<LoadedModel> Loaded() const;
 
@@ -60,7 +66,8 @@ class Loader {
     Thread thread;  // last, so that it is joined before the rest goes
   };
 
-  absl::StatusOr<Placement> LoadCopy(const std::shared_ptr<const Model>& model, Copy copy,
+  absl::StatusOr<Placement> LoadCopy(const Caller& caller,
+                                     const std::shared_ptr<const Model>& model, Copy copy,
                                      const ProgressCallback& progress,
                                      const Cancellation& cancellation);
   std::shared_ptr<Entry> Find(const Model& model, Copy copy) const

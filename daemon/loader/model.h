@@ -25,6 +25,9 @@ struct ModelSummary {
 struct Model : ModelSummary {
   std::shared_ptr<const Tokenizer> tokenizer;
   ChatFormat chat_format;
+  // Text from which Catalog::OpenPinned() finds these very files with the same settings, in this
+  // release or any later one.
+  std::string pin;
 
   [[nodiscard]] const std::string& name() const { return location.name; }
 };

@@ -27,6 +27,9 @@ struct Placement {
   bool simulated = false;
   int cpu_context = 0;  // what the CPU would hold, which is no less than the backend does
   bool may_fall_back = false;
+
+  // Set by the loader, which counts the model as in use while any copy of this lives.
+  std::shared_ptr<const void> lease;
 };
 
 }  // namespace anelmd

@@ -59,9 +59,10 @@ class AdminService final : public v1::AdminService::CallbackService {
           const ProgressCallback progress = ProgressWriter<v1::SelfTestResponse>(writer);
           std::shared_ptr<const Model> model;
           if (!request->model().empty()) {
-            ASSIGN_OR_RETURN(model,
-                             core_.catalog.Open(request->model(), progress, call.cancellation()));
-            RETURN_IF_ERROR(core_.catalog.FetchWeights(*model, progress, call.cancellation()));
+            ASSIGN_OR_RETURN(model, core_.catalog.Open(CallerOf(call), request->model(), progress,
+                                                       call.cancellation()));
+            RETURN_IF_ERROR(
+                core_.catalog.FetchWeights(CallerOf(call), *model, progress, call.cancellation()));
           }
           ASSIGN_OR_RETURN(const SelfTestReport report,
                            core_.devices.SelfTest(model.get(), progress, call.cancellation()));
@@ -96,7 +97,8 @@ class AdminService final : public v1::AdminService::CallbackService {
       DescribeModel(core_, *loaded.model, *out.add_loaded_models());
     }
 
-    out.set_sessions(static_cast<int>(core_.sessions.List(caller, /*all_apps=*/true).size()));
+    out.set_sessions(
+        static_cast<int>(core_.conversations.sessions().List(caller, /*all_apps=*/true).size()));
     out.set_caller_uid(caller.uid);
     out.set_caller_app(caller.app);
   }

@@ -1,5 +1,6 @@
 #include "daemon/rpc/convert.h"
 
+#include "daemon/rpc/rights.h"
 #include "daemon/text/tools.h"
 #include "daemon/text/utf8.h"
 
@@ -67,9 +68,27 @@ absl::StatusOr<TemplateOptions> OptionsFrom(const v1::TemplateOptions& proto) {
 }  // namespace
 
 Caller CallerOf(const Call& call) {
-  std::string app = call.app().empty() ? call.peer().executable.filename().string() : call.app();
-  if (app.empty() || !IsValidUtf8(app)) app = "unknown";
-  return {call.peer().uid, std::move(app)};
+  std::string executable = call.peer().executable.filename().string();
+  if (executable.empty() || !IsValidUtf8(executable)) executable = "unknown";
+  return {call.peer().uid, call.app().empty() ? executable : call.app(), executable,
+          IsAdmin(call.peer().uid)};
+}
+
+absl::StatusOr<Priority> FromProto(v1::Priority priority, Priority by_default) {
+  switch (priority) {
+    case v1::PRIORITY_UNSPECIFIED:
+      return by_default;
+    case v1::PRIORITY_INTERACTIVE:
+      return Priority::kInteractive;
+    case v1::PRIORITY_NORMAL:
+      return Priority::kNormal;
+    case v1::PRIORITY_BACKGROUND:
+      return Priority::kBackground;
+    default:
+      return Error(Reason::kInvalidRequest,
+                   "this daemon knows no priority {}; give interactive, normal or background",
+                   static_cast<int>(priority));
+  }
 }
 
 absl::StatusOr<ChatInput> FromProto(const google::protobuf::RepeatedPtrField<v1::Message>& messages,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "anelm/v1/chat.pb.h"
+#include "anelm/v1/priority.pb.h"
 #include "anelm/v1/progress.pb.h"
 #include "daemon/base/progress.h"
 #include "daemon/base/status.h"
@@ -23,6 +24,7 @@ Caller CallerOf(const Call& call);
 absl::StatusOr<ChatInput> FromProto(const google::protobuf::RepeatedPtrField<v1::Message>& messages,
                                     const v1::TemplateOptions* options);
 absl::StatusOr<Input> FromProto(const v1::Input& input);
+absl::StatusOr<Priority> FromProto(v1::Priority priority, Priority by_default);
 
 void ToProto(const Message& message, v1::Message& out);
 void ToProto(const TemplateOptions& options, v1::TemplateOptions& out);

@@ -47,8 +47,21 @@ absl::StatusOr<GenerateRequest> RequestFrom(const v1::GenerateRequest& proto) {
                           .stop = {proto.stop().begin(), proto.stop().end()},
                           .ignore_end_tokens = proto.ignore_end_tokens(),
                           .no_fallback = proto.no_fallback()};
+  request.request_id = proto.request_id();
+  request.cache_scope = proto.cache_scope();
+  ASSIGN_OR_RETURN(request.priority, FromProto(proto.priority(), Priority::kNormal));
   if (proto.has_max_tokens()) request.max_tokens = proto.max_tokens();
   ASSIGN_OR_RETURN(request.input, FromProto(proto.input()));
+  return request;
+}
+
+absl::StatusOr<ScoreRequest> RequestFrom(const v1::ScoreRequest& proto) {
+  ScoreRequest request{.model = proto.model(),
+                       .no_fallback = proto.no_fallback(),
+                       .cache_scope = proto.cache_scope()};
+  ASSIGN_OR_RETURN(request.context, FromProto(proto.context()));
+  ASSIGN_OR_RETURN(request.continuation, FromProto(proto.continuation()));
+  ASSIGN_OR_RETURN(request.priority, FromProto(proto.priority(), Priority::kNormal));
   return request;
 }
 
@@ -83,6 +96,8 @@ v1::GenerateResponse ResponseOf(const GenerateResult& result) {
   out.set_message_id(result.message_id);
   out.set_fallback_reason(SendableStatusText(result.fallback_reason));
   out.set_context_full(result.context_full);
+  for (const std::string& id : result.dropped_message_ids) out.add_dropped_message_ids(id);
+  out.set_replayed(result.replayed);
   return response;
 }
 
@@ -101,8 +116,8 @@ class InferenceService final : public v1::InferenceService::CallbackService {
           const ReplySink sink{ProgressWriter<v1::GenerateResponse>(writer),
                                [&](const ReplyDelta& delta) { writer.Write(ResponseOf(delta)); }};
           ASSIGN_OR_RETURN(const GenerateResult result,
-                           core_.generator.Generate(CallerOf(call), std::move(request), sink,
-                                                    call.cancellation()));
+                           core_.conversations.generator().Generate(
+                               CallerOf(call), std::move(request), sink, call.cancellation()));
           writer.Write(ResponseOf(result));
           return absl::OkStatus();
         });
@@ -139,12 +154,10 @@ class InferenceService final : public v1::InferenceService::CallbackService {
                                   const v1::ScoreRequest* request,
                                   v1::ScoreResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const Input before, FromProto(request->context()));
-      ASSIGN_OR_RETURN(const Input continuation, FromProto(request->continuation()));
-      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
-      ASSIGN_OR_RETURN(const Scores scores,
-                       anelmd::Score(core_.loader, model, before, continuation, call.cancellation(),
-                                     request->no_fallback()));
+      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
+      ASSIGN_OR_RETURN(const ScoreRequest asked, RequestFrom(*request));
+      ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
+                                                CallerOf(call), asked, call.cancellation()));
       for (const TokenScore& score : scores.tokens) {
         v1::TokenScore& out = *response->add_tokens();
         out.set_token_id(score.token);
@@ -162,7 +175,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
  private:
   absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name, const Call& call) {
     RETURN_IF_ERROR(CheckMayName(call.peer().uid, name));
-    return core_.catalog.Open(name, nullptr, call.cancellation());
+    return core_.catalog.Open(CallerOf(call), name, nullptr, call.cancellation());
   }
 
   const Core& core_;

@@ -36,7 +36,8 @@ class ModelService final : public v1::ModelService::CallbackService {
                                      v1::GetModelResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
-      ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(request->model()));
+      ASSIGN_OR_RETURN(const ModelSummary model,
+                       core_.catalog.Find(CallerOf(call), request->model()));
       DescribeModel(core_, model, *response->mutable_model());
       return absl::OkStatus();
     });
@@ -48,10 +49,10 @@ class ModelService final : public v1::ModelService::CallbackService {
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
           RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
-          ASSIGN_OR_RETURN(
-              const ModelSummary model,
-              core_.catalog.Pull(request->model(), ProgressWriter<v1::PullModelResponse>(writer),
-                                 call.cancellation()));
+          ASSIGN_OR_RETURN(const ModelSummary model,
+                           core_.catalog.Pull(CallerOf(call), request->model(),
+                                              ProgressWriter<v1::PullModelResponse>(writer),
+                                              call.cancellation()));
           v1::PullModelResponse response;
           DescribeModel(core_, model, *response.mutable_model());
           writer.Write(response);

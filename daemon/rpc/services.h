@@ -4,8 +4,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "daemon/chat/generator.h"
-#include "daemon/chat/session_table.h"
+#include "daemon/chat/conversations.h"
 #include "daemon/loader/catalog.h"
 #include "daemon/loader/devices.h"
 #include "daemon/loader/loader.h"
@@ -18,8 +17,7 @@ struct Core {
   Catalog& catalog;
   Devices& devices;
   Loader& loader;
-  SessionTable& sessions;
-  Generator& generator;
+  Conversations& conversations;
   std::filesystem::path socket;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };

@@ -50,10 +50,10 @@ class SessionService final : public v1::SessionService::CallbackService {
       ASSIGN_OR_RETURN(
           session.content,
           FromProto(request->messages(), request->has_options() ? &request->options() : nullptr));
-      ASSIGN_OR_RETURN(session.model,
-                       core_.catalog.Open(request->model(), nullptr, call.cancellation()));
+      ASSIGN_OR_RETURN(session.model, core_.catalog.Open(CallerOf(call), request->model(), nullptr,
+                                                         call.cancellation()));
       ASSIGN_OR_RETURN(const SessionInfo created,
-                       core_.sessions.Create(CallerOf(call), std::move(session)));
+                       core_.conversations.sessions().Create(CallerOf(call), std::move(session)));
       Describe(created, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -64,7 +64,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                        v1::GetSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const SessionInfo session,
-                       core_.sessions.Get(CallerOf(call), request->session()));
+                       core_.conversations.sessions().Get(CallerOf(call), request->session()));
       Describe(session, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -74,7 +74,8 @@ class SessionService final : public v1::SessionService::CallbackService {
                                          const v1::ListSessionsRequest* request,
                                          v1::ListSessionsResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      for (const SessionInfo& session : core_.sessions.List(CallerOf(call), request->all_apps())) {
+      for (const SessionInfo& session :
+           core_.conversations.sessions().List(CallerOf(call), request->all_apps())) {
         Summarize(session, *response->add_sessions());
       }
       return absl::OkStatus();
@@ -85,7 +86,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                           const v1::DeleteSessionRequest* request,
                                           v1::DeleteSessionResponse* /*response*/) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      return core_.sessions.Delete(CallerOf(call), request->session());
+      return core_.conversations.sessions().Delete(CallerOf(call), request->session());
     });
   }
 
@@ -93,8 +94,8 @@ class SessionService final : public v1::SessionService::CallbackService {
                                              const v1::InterruptSessionRequest* request,
                                              v1::InterruptSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const bool interrupted,
-                       core_.sessions.Interrupt(CallerOf(call), request->session()));
+      ASSIGN_OR_RETURN(const bool interrupted, core_.conversations.sessions().Interrupt(
+                                                   CallerOf(call), request->session()));
       response->set_interrupted(interrupted);
       return absl::OkStatus();
     });

@@ -163,14 +163,14 @@ TEST_P(BackendConformance, AStepPastTheBudgetChangesNothing) {
   Feed(*backend_, first, std::span(tokens).first(32), 16);
   const int64_t one_sequence = ledger_.used();
   const int64_t hoard = ledger_.budget() - 2 * one_sequence;
-  ASSERT_TRUE(ledger_.TryCharge(hoard));
+  ASSERT_TRUE(IsOk(ledger_.Account()->Charge(hoard)));
 
   const SequenceId third = backend_->Open();
   const std::vector<StepEntry> entries = {{second, std::span(tokens).first(2), 1},
                                           {third, std::span(tokens).first(2), 1},
                                           {first, std::span(tokens).last(4), 1}};
   EXPECT_TRUE(FailsWith(backend_->Step(entries), Reason::kOutOfMemory, "--kv-budget"));
-  ledger_.Refund(hoard);
+  ledger_.Account()->Refund(hoard);
   EXPECT_EQ(ledger_.used(), one_sequence);
   EXPECT_TRUE(Same(Feed(*backend_, first, std::span(tokens).last(4), 4), Alone(tokens, 32)));
   EXPECT_TRUE(Same(Feed(*backend_, second, tokens, 4), Alone(tokens)));

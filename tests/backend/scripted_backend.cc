@@ -13,33 +13,40 @@ ScriptedBackend::ScriptedBackend(KvLedger& ledger, Script script, int vocab_size
             .rows_per_step = 32,
             .logit_rows_per_step = 8,
             .sequences_per_step = 8,
-            .shared_prefill_rows = 8},
+            .shared_prefill_rows = 8,
+            .fork_shares_memory = true},
       ledger_(ledger),
       script_(std::move(script)) {}
 
-absl::Status ScriptedBackend::Charge(int64_t tokens) {
-  return ledger_.TryCharge(tokens) ? absl::OkStatus() : Error(Reason::kOutOfMemory, "no KV left");
+absl::Status ScriptedBackend::Charge(Sequence& sequence, size_t tokens) {
+  RETURN_IF_ERROR(sequence.account->Charge(static_cast<int64_t>(tokens)));
+  for (; tokens > 0; --tokens) {
+    sequence.charges.emplace_back(nullptr,
+                                  [account = sequence.account](void*) { account->Refund(1); });
+  }
+  return absl::OkStatus();
 }
 
 SequenceId ScriptedBackend::Open() {
-  return sequences_.try_emplace(SequenceId{++last_id_}).first->first;
+  sequences_[SequenceId{++last_id_}].account = ledger_.Account();
+  return SequenceId{last_id_};
+}
+
+void ScriptedBackend::ChargeTo(SequenceId sequence, std::span<const Quota> quotas) {
+  sequences_.at(sequence).account = ledger_.Account(quotas);
 }
 
 absl::StatusOr<ForkedSequence> ScriptedBackend::Fork(SequenceId source, int length) {
-  RETURN_IF_ERROR(Charge(std::ssize(sequences_.at(source))));
   const SequenceId fork = Open();
   sequences_[fork] = sequences_.at(source);
   return ForkedSequence{fork, Truncate(fork, length)};
 }
 
 int ScriptedBackend::Truncate(SequenceId sequence, int length) {
-  std::vector<TokenId>& tokens = sequences_.at(sequence);
-  if (length < std::ssize(tokens)) {
-    length -= length % checkpoint_interval;
-    ledger_.Refund(std::ssize(tokens) - length);
-    tokens.resize(length);
-  }
-  return static_cast<int>(tokens.size());
+  Sequence& found = sequences_.at(sequence);
+  if (length < std::ssize(found.tokens)) found.tokens.resize(length - length % checkpoint_interval);
+  found.charges.resize(found.tokens.size());
+  return static_cast<int>(found.tokens.size());
 }
 
 void ScriptedBackend::Close(SequenceId sequence) {
@@ -55,16 +62,21 @@ absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries)
     rows += static_cast<int>(entry.tokens.size());
     logit_rows += entry.logit_rows;
     ANELM_CHECK(!entry.tokens.empty());
-    ANELM_CHECK(std::ssize(sequences_.at(entry.sequence)) + std::ssize(entry.tokens) <=
+    ANELM_CHECK(std::ssize(sequences_.at(entry.sequence).tokens) + std::ssize(entry.tokens) <=
                 info_.context);
   }
   ANELM_CHECK(rows <= info_.rows_per_step && logit_rows <= info_.logit_rows_per_step &&
               std::ssize(entries) <= info_.sequences_per_step);
-  RETURN_IF_ERROR(Charge(rows));
+  for (const StepEntry& entry : entries) {
+    absl::Status charged = Charge(sequences_.at(entry.sequence), entry.tokens.size());
+    if (charged.ok()) continue;
+    for (const StepEntry& other : entries) Truncate(other.sequence, info_.context);
+    return charged;
+  }
   logits_.assign(static_cast<size_t>(logit_rows) * info_.vocab_size, 0.0F);
   float* row = logits_.data();
   for (const StepEntry& entry : entries) {
-    std::vector<TokenId>& tokens = sequences_.at(entry.sequence);
+    std::vector<TokenId>& tokens = sequences_.at(entry.sequence).tokens;
     tokens.insert(tokens.end(), entry.tokens.begin(), entry.tokens.end());
     for (int back = entry.logit_rows - 1; back >= 0; --back, row += info_.vocab_size) {
       const TokenId next = script_(std::span(tokens).first(tokens.size() - back));
@@ -78,15 +90,17 @@ absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries)
 
 absl::StatusOr<std::vector<std::byte>> ScriptedBackend::Export(SequenceId sequence, int begin,
                                                                int end) {
-  const auto bytes = std::as_bytes(std::span(sequences_.at(sequence)).subspan(begin, end - begin));
+  const auto bytes =
+      std::as_bytes(std::span(sequences_.at(sequence).tokens).subspan(begin, end - begin));
   return std::vector(bytes.begin(), bytes.end());
 }
 
 absl::Status ScriptedBackend::Import(SequenceId sequence, std::span<const std::byte> exported) {
   std::vector<TokenId> more(exported.size() / sizeof(TokenId));
-  RETURN_IF_ERROR(Charge(std::ssize(more)));
+  Sequence& found = sequences_.at(sequence);
+  RETURN_IF_ERROR(Charge(found, more.size()));
   std::memcpy(more.data(), exported.data(), exported.size());
-  sequences_.at(sequence).insert(sequences_.at(sequence).end(), more.begin(), more.end());
+  found.tokens.insert(found.tokens.end(), more.begin(), more.end());
   return absl::OkStatus();
 }
 

@@ -12,7 +12,7 @@
 namespace anelmd::test {
 
 // A backend with no weights, whose logits favour whatever token a script names. Each token that it
-// holds costs one byte of the ledger.
+// holds costs one byte of the ledger, which forks share.
 class ScriptedBackend final : public Backend {
  public:
   // The token to follow `history`. A negative one gives NaN logits.
@@ -22,6 +22,7 @@ class ScriptedBackend final : public Backend {
 
   [[nodiscard]] const BackendInfo& info() const override { return info_; }
   SequenceId Open() override;
+  void ChargeTo(SequenceId sequence, std::span<const Quota> quotas) override;
   absl::StatusOr<ForkedSequence> Fork(SequenceId source, int length) override;
   int Truncate(SequenceId sequence, int length) override;
   void Close(SequenceId sequence) override;
@@ -42,12 +43,18 @@ class ScriptedBackend final : public Backend {
   std::atomic<int> rows_computed = 0;
 
  private:
-  absl::Status Charge(int64_t tokens);
+  struct Sequence {
+    std::vector<TokenId> tokens;
+    std::vector<std::shared_ptr<void>> charges;  // one for each token
+    std::shared_ptr<KvAccount> account;
+  };
+
+  static absl::Status Charge(Sequence& sequence, size_t tokens);
 
   BackendInfo info_;
   KvLedger& ledger_;
   Script script_;
-  std::map<SequenceId, std::vector<TokenId>> sequences_;
+  std::map<SequenceId, Sequence> sequences_;
   uint64_t last_id_ = 0;
   std::vector<float> logits_;
 };

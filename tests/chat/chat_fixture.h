@@ -68,16 +68,19 @@ class ChatTest : public ::testing::Test {
   }
 
   const std::string folder_ = DataPath("models/qwen3").string();
-  const Caller caller_{501, "notes"};
+  const Caller caller_{501, "notes", "notes", /*admin=*/true};
   std::vector<TokenId> reply_;
   std::atomic<size_t> said_ = 0;
   WallTime now_ = std::chrono::system_clock::now();
   ScriptedDevices devices_;
-  Catalog catalog_{Hub({.cache = "/nonexistent", .offline = true})};
-  Loader loader_{catalog_, devices_};
+  const TempDir state_;
+  Settings settings_{.state_dir = state_.path(), .hub = {.cache = "/nonexistent", .offline = true}};
+  Catalog catalog_{settings_};
+  Loader loader_{settings_, catalog_, devices_};
   SessionTable sessions_{{.sessions_per_user = 3}, [this] { return now_; }};
   Generator generator_{catalog_, loader_, sessions_};
-  const std::shared_ptr<const Model> model_ = Must(catalog_.Open(folder_, {}, Cancellation()));
+  const std::shared_ptr<const Model> model_ =
+      Must(catalog_.Open(caller_, folder_, {}, Cancellation()));
   ReplyDelta streamed_;
   std::function<void()> on_delta_;  // runs on the calling thread, as a slow client would
 };

@@ -33,7 +33,7 @@ class FallbackTest : public ChatTest {
   ReplyDelta Undisturbed(GenerateRequest request) {
     ScriptedDevices devices;
     devices.script = devices_.script;
-    Loader loader(catalog_, devices);
+    Loader loader(settings_, catalog_, devices);
     ReplyDelta whole;
     const ReplySink sink{[](const Progress&) {}, [&](const auto& delta) { whole.Append(delta); }};
     Must(Generator(catalog_, loader, sessions_)
@@ -42,7 +42,7 @@ class FallbackTest : public ChatTest {
   }
 
   void FailFromStep(int step, Reason reason) {
-    Must(loader_.Load(model_, nullptr, Cancellation()));
+    Must(loader_.Load(caller_, model_, nullptr, Cancellation()));
     devices_.backend->before_step = [steps = 0, step, reason]() mutable {
       return steps++ < step ? absl::OkStatus() : Error(reason, "the device broke");
     };
@@ -134,8 +134,11 @@ TEST_F(FallbackTest, ASessionStaysWhereItMovedAndKeepsItsCache) {
 
 TEST_F(FallbackTest, ScoringFallsBackToo) {
   const auto score = [&](int tokens, bool no_fallback) {
-    return Score(loader_, model_, {}, std::vector<TokenId>(tokens, 70), Cancellation(),
-                 no_fallback);
+    return generator_.Score(caller_,
+                            {.model = folder_,
+                             .continuation = std::vector<TokenId>(tokens, 70),
+                             .no_fallback = no_fallback},
+                            Cancellation());
   };
   EXPECT_THAT(Must(score(41, false)).fallback_reason, HasSubstr("outgrew"));
   EXPECT_EQ(ReasonOf(score(41, true).status()), Reason::kContextOverflow);
@@ -145,7 +148,7 @@ TEST_F(FallbackTest, ScoringFallsBackToo) {
 
 TEST_F(FallbackTest, AnEngineThatRunsShortTakesTheOthersIdleCache) {
   Engine::ShareMemory(*devices_.engine, *devices_.fallback_engine);
-  ASSERT_TRUE(devices_.ledger.TryCharge(devices_.ledger.budget() - 100));
+  ASSERT_TRUE(IsOk(devices_.ledger.Account()->Charge(devices_.ledger.budget() - 100)));
   Create(SessionKind::kTokens);
   GenerateRequest turn = Continue(30, 5);
   turn.session = "s";

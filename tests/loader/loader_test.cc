@@ -20,14 +20,16 @@ class LoaderTest : public ::testing::Test {
   LoaderTest() { std::filesystem::copy(test::DataPath("models/llama2"), dir_.path()); }
 
   std::shared_ptr<const Model> Open() {
-    return Must(catalog_.Open(dir_.path().string(), {}, never_));
+    return Must(catalog_.Open(admin_, dir_.path().string(), {}, never_));
   }
 
   const test::TempDir dir_;
   const Cancellation never_;
   test::ScriptedDevices devices_;
-  Catalog catalog_{Hub({.cache = dir_.path() / "cache", .offline = true})};
-  Loader loader_{catalog_, devices_};
+  const Caller admin_{.admin = true};
+  const Settings settings_{.hub = {.cache = dir_.path() / "cache", .offline = true}};
+  Catalog catalog_{settings_};
+  Loader loader_{settings_, catalog_, devices_};
 };
 
 TEST_F(LoaderTest, ALoadSurvivesAHangUpAndServesTheNextCaller) {
@@ -39,10 +41,11 @@ TEST_F(LoaderTest, ALoadSurvivesAHangUpAndServesTheNextCaller) {
   };
   Cancellation hang_up;
   EXPECT_TRUE(FailsWith(loader_.Load(
-                            Open(), [&](const Progress&) { hang_up.Cancel(); }, hang_up),
+                            admin_, Open(), [&](const Progress&) { hang_up.Cancel(); }, hang_up),
                         Reason::kCancelled));
   EXPECT_TRUE(loader_.Loaded().empty());
-  EXPECT_TRUE(IsOk(loader_.Load(Open(), [&](const Progress&) { may_finish.Notify(); }, never_)));
+  EXPECT_TRUE(
+      IsOk(loader_.Load(admin_, Open(), [&](const Progress&) { may_finish.Notify(); }, never_)));
   EXPECT_EQ(devices_.loads, 1);
 }
 
@@ -51,7 +54,7 @@ TEST_F(LoaderTest, ACrowdSharesOneTokenizerAndOneLoad) {
   for (auto& caller : callers) {
     caller = std::async(std::launch::async, [&]() -> std::pair<const void*, const void*> {
       const auto model = Open();
-      return {model.get(), Must(loader_.Load(model, {}, never_)).backend.get()};
+      return {model.get(), Must(loader_.Load(admin_, model, {}, never_)).backend.get()};
     });
   }
   const auto first = callers[0].get();
@@ -61,29 +64,31 @@ TEST_F(LoaderTest, ACrowdSharesOneTokenizerAndOneLoad) {
 
 TEST_F(LoaderTest, AFailureNamesTheModelAndIsNotRemembered) {
   devices_.while_loading = [](const ProgressCallback&) { return Error(Reason::kIoFailed, "disk"); };
-  EXPECT_TRUE(FailsWith(loader_.Load(Open(), {}, never_), Reason::kIoFailed, dir_.path().string()));
+  EXPECT_TRUE(
+      FailsWith(loader_.Load(admin_, Open(), {}, never_), Reason::kIoFailed, dir_.path().string()));
   devices_.while_loading = nullptr;
-  EXPECT_TRUE(IsOk(loader_.Load(Open(), {}, never_)));
+  EXPECT_TRUE(IsOk(loader_.Load(admin_, Open(), {}, never_)));
 }
 
 TEST_F(LoaderTest, AChangedFolderReplacesItsOldSelf) {
-  const Placement old = Must(loader_.Load(Open(), {}, never_));
+  const Placement old = Must(loader_.Load(admin_, Open(), {}, never_));
   dir_.Write("generation_config.json", R"({"do_sample": true, "temperature": 0.25})");
   EXPECT_EQ(Open()->defaults.temperature, 0.25F);
-  EXPECT_NE(Must(loader_.Load(Open(), {}, never_)).backend, old.backend);
+  EXPECT_NE(Must(loader_.Load(admin_, Open(), {}, never_)).backend, old.backend);
   EXPECT_EQ(loader_.Loaded().size(), 1);
 }
 
 TEST_F(LoaderTest, AnOldDescriptionNeverGetsNewWeights) {
   const auto old = Open();
   dir_.Write("generation_config.json", "{}");
-  EXPECT_TRUE(FailsWith(loader_.Load(old, {}, never_), Reason::kModelNotFound, "have changed"));
+  EXPECT_TRUE(
+      FailsWith(loader_.Load(admin_, old, {}, never_), Reason::kModelNotFound, "have changed"));
 }
 
 TEST_F(LoaderTest, OnlyIdleModelsMakeRoomAndTheStalestFirst) {
   const auto load = [&](const char* name) {
     const std::string folder = (test::DataPath("models") / name).string();
-    return loader_.Load(Must(catalog_.Open(folder, {}, never_)), {}, never_);
+    return loader_.Load(admin_, Must(catalog_.Open(admin_, folder, {}, never_)), {}, never_);
   };
   size_t room = 3;
   devices_.while_loading = [&](const ProgressCallback&) {

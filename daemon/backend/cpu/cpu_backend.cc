@@ -1,10 +1,22 @@
 #include "daemon/backend/cpu/cpu_backend.h"
 
+#include <algorithm>
+
 #include "daemon/backend/cpu/decoder.h"
 #include "daemon/backend/paged_backend.h"
 
 namespace anelmd::cpu {
 namespace {
+
+// Attention takes two products for each earlier position, in floats, where weights take one each.
+int DoublingDepth(const PackedModel& model) {
+  const ModelSpec& spec = model.spec;
+  const int64_t queries = int64_t{spec.heads} * spec.head_dim;
+  const int64_t keys = int64_t{spec.kv_heads} * spec.head_dim;
+  const int64_t weights = (2 * queries + 2 * keys + int64_t{3} * spec.ffn_size) * spec.hidden_size;
+  const int float_cost = model.format == WeightFormat::kInt8 ? 2 : 1;
+  return static_cast<int>(std::clamp<int64_t>(weights / (2 * queries * float_cost), 1, 1 << 20));
+}
 
 BackendInfo Describe(const PackedModel& model) {
   return {.name = "cpu",
@@ -15,7 +27,8 @@ BackendInfo Describe(const PackedModel& model) {
           .rows_per_step = Decoder::kMaxRows,
           .logit_rows_per_step = Decoder::kMaxLogitRows,
           .sequences_per_step = Decoder::kMaxLogitRows,
-          .shared_prefill_rows = 24};
+          .shared_prefill_rows = 8,
+          .doubling_depth = DoublingDepth(model)};
 }
 
 class CpuBackend final : public PagedBackend {

@@ -57,9 +57,15 @@ void Decoder::ForEachRange(int count, int rows, const Work& work) {
   });
 }
 
-Logits Decoder::Forward(std::span<const PagedEntry> entries) {
+absl::StatusOr<Logits> Decoder::Forward(std::span<const PagedEntry> entries) {
+  const auto unwanted = [](const PagedEntry& entry) { return entry.unwanted && *entry.unwanted; };
   Embed(entries);
-  for (int layer = 0; layer < spec_.layers; ++layer) RunLayer(layer, entries);
+  for (int layer = 0; layer < spec_.layers; ++layer) {
+    if (std::ranges::all_of(entries, unwanted)) {
+      return MakeError(Reason::kCancelled, "the request was cancelled");
+    }
+    RunLayer(layer, entries);
+  }
   return ComputeLogits(entries);
 }
 

@@ -22,8 +22,8 @@ class Decoder {
   // The kernels and the pool must outlive it.
   Decoder(const Kernels& kernels, ThreadPool& pool, std::shared_ptr<const PackedModel> model);
 
-  // The logits are valid until the next call.
-  Logits Forward(std::span<const PagedEntry> entries);
+  // The logits are valid until the next call. Gives up between layers once no entry is wanted.
+  absl::StatusOr<Logits> Forward(std::span<const PagedEntry> entries);
 
  private:
   struct RowPlace {

@@ -51,6 +51,11 @@ enum class Reason {
   kSessionExists = 19,
   kSessionBusy = 20,
   kBackendFailed = 21,
+  kModelInUse = 22,
+  kModelNotOurs = 23,
+  kRequestNotFound = 24,
+  kMessageNotFound = 25,
+  kStoreCorrupt = 26,
 
   // No socket accepted a connection. Nothing was sent.
   kNoDaemon = 1000,
