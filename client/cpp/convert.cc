@@ -9,22 +9,6 @@ namespace {
 
 using std::chrono::nanoseconds;
 using std::chrono::seconds;
-using std::chrono::system_clock;
-
-// The SDK's enums have the API's numbers. A value past `last` is newer than this SDK.
-template <typename Enum>
-Enum KnownUpTo(Enum last, int value) {
-  return value > 0 && value <= static_cast<int>(last) ? static_cast<Enum>(value) : Enum::kUnknown;
-}
-
-nanoseconds SpanOf(const google::protobuf::Duration& span) {
-  return seconds(span.seconds()) + nanoseconds(span.nanos());
-}
-
-system_clock::time_point TimeOf(const google::protobuf::Timestamp& time) {
-  return system_clock::time_point(seconds(time.seconds())) +
-         std::chrono::duration_cast<system_clock::duration>(nanoseconds(time.nanos()));
-}
 
 void Write(const Message& message, std::string_view what, v1::Message& out) {
   out.set_role(static_cast<v1::Role>(message.role));
@@ -42,12 +26,16 @@ void Write(const Message& message, std::string_view what, v1::Message& out) {
   }
 }
 
+void Write(const std::vector<Message>& messages, Repeated<v1::Message>& out) {
+  for (size_t i = 0; i < messages.size(); ++i) {
+    Write(messages[i], fmt::format("messages[{}]", i), *out.Add());
+  }
+}
+
 // For the two requests that hold `messages` and `options`.
 template <typename Proto>
 void WriteChat(const std::vector<Message>& messages, const TemplateOptions& options, Proto& out) {
-  for (size_t i = 0; i < messages.size(); ++i) {
-    Write(messages[i], fmt::format("messages[{}]", i), *out.add_messages());
-  }
+  Write(messages, *out.mutable_messages());
   // A session refuses a turn that has options, even empty ones.
   if (options == TemplateOptions{}) return;
   v1::TemplateOptions& proto = *out.mutable_options();
@@ -80,20 +68,6 @@ void Write(const Sampling& sampling, v1::Sampling& out) {
   if (sampling.seed) out.set_seed(*sampling.seed);
 }
 
-Sampling Read(const v1::Sampling& proto) {
-  Sampling sampling;
-  if (proto.has_temperature()) sampling.temperature = proto.temperature();
-  if (proto.has_top_k()) sampling.top_k = proto.top_k();
-  if (proto.has_top_p()) sampling.top_p = proto.top_p();
-  if (proto.has_min_p()) sampling.min_p = proto.min_p();
-  if (proto.has_repetition_penalty()) sampling.repetition_penalty = proto.repetition_penalty();
-  if (proto.has_presence_penalty()) sampling.presence_penalty = proto.presence_penalty();
-  if (proto.has_frequency_penalty()) sampling.frequency_penalty = proto.frequency_penalty();
-  for (const auto& entry : proto.logit_bias()) sampling.logit_bias[entry.first] = entry.second;
-  if (proto.has_seed()) sampling.seed = proto.seed();
-  return sampling;
-}
-
 Message Read(const v1::Message& proto) {
   Message message{.role = KnownUpTo(Role::kTool, proto.role()),
                   .name = proto.name(),
@@ -118,26 +92,6 @@ TemplateOptions Read(const v1::TemplateOptions& proto) {
   }
   if (proto.has_time()) options.time = TimeOf(proto.time());
   return options;
-}
-
-Residency Read(const v1::Residency& proto) {
-  Residency residency{.backend = proto.backend(),
-                      .weights = proto.weights(),
-                      .memory_bytes = proto.memory_bytes(),
-                      .form = proto.form(),
-                      .fallback_reason = proto.fallback_reason(),
-                      .context_tokens = proto.context_tokens(),
-                      .simulated = proto.simulated(),
-                      .fallback_memory_bytes = proto.fallback_memory_bytes()};
-  for (const v1::FormatBytes& part : proto.formats()) {
-    residency.formats.push_back({part.format(), part.bytes()});
-  }
-  return residency;
-}
-
-NeuralEngineStatus Read(const v1::NeuralEngineStatus& proto) {
-  return {proto.started(), proto.chip(), proto.simulated(), proto.programs_loaded(),
-          proto.program_budget()};
 }
 
 }  // namespace
@@ -168,6 +122,9 @@ v1::GenerateRequest ToProto(const Input& input, PlainText plain, const GenerateO
   for (const std::string& stop : options.stop) out.add_stop(Utf8(stop, "a stop string"));
   out.set_ignore_end_tokens(options.ignore_end_tokens);
   out.set_no_fallback(options.no_fallback);
+  out.set_priority(ToProto(options.priority));
+  out.set_request_id(Utf8(options.request_id, "the request id"));
+  out.set_cache_scope(Utf8(options.cache_scope, "the cache scope"));
   return out;
 }
 
@@ -176,7 +133,45 @@ v1::CreateSessionRequest ToProto(const SessionOptions& options) {
   out.set_name(Utf8(options.name, "the session's name"));
   out.set_kind(static_cast<v1::SessionKind>(options.kind));
   WriteChat(options.messages, options.options, out);
+  out.set_persistent(options.persistent);
+  out.set_overflow(static_cast<v1::Overflow>(options.overflow));
+  out.set_cache_scope(Utf8(options.cache_scope, "the cache scope"));
   return out;
+}
+
+v1::ReplaceMessagesRequest ToProto(const MessageRange& range,
+                                   const std::vector<Message>& messages) {
+  v1::ReplaceMessagesRequest out;
+  out.set_first_message_id(Utf8(range.first_id, "the message's id"));
+  out.set_last_message_id(Utf8(range.last_id, "the message's id"));
+  Write(messages, *out.mutable_messages());
+  return out;
+}
+
+v1::SessionPoint ToProto(const SessionPoint& point) {
+  v1::SessionPoint out;
+  if (const auto* after = std::get_if<AfterMessage>(&point)) {
+    out.set_after_message_id(Utf8(after->id, "the message's id"));
+  } else if (const auto* length = std::get_if<AtLength>(&point)) {
+    out.set_length(length->count);
+  } else {
+    out.set_turns_back(std::get<TurnsBack>(point).count);
+  }
+  return out;
+}
+
+Sampling FromProto(const v1::Sampling& proto) {
+  Sampling sampling;
+  if (proto.has_temperature()) sampling.temperature = proto.temperature();
+  if (proto.has_top_k()) sampling.top_k = proto.top_k();
+  if (proto.has_top_p()) sampling.top_p = proto.top_p();
+  if (proto.has_min_p()) sampling.min_p = proto.min_p();
+  if (proto.has_repetition_penalty()) sampling.repetition_penalty = proto.repetition_penalty();
+  if (proto.has_presence_penalty()) sampling.presence_penalty = proto.presence_penalty();
+  if (proto.has_frequency_penalty()) sampling.frequency_penalty = proto.frequency_penalty();
+  for (const auto& entry : proto.logit_bias()) sampling.logit_bias[entry.first] = entry.second;
+  if (proto.has_seed()) sampling.seed = proto.seed();
+  return sampling;
 }
 
 Progress FromProto(const v1::Progress& progress) {
@@ -203,20 +198,6 @@ ScoreResult FromProto(const v1::ScoreResponse& response) {
   return result;
 }
 
-ModelInfo FromProto(const v1::Model& model) {
-  ModelInfo info{.name = model.name(),
-                 .revision = model.revision(),
-                 .path = model.path(),
-                 .architecture = model.architecture(),
-                 .parameters = model.parameters(),
-                 .disk_bytes = model.disk_bytes(),
-                 .context_tokens = model.context_tokens(),
-                 .chat = model.chat(),
-                 .default_sampling = Read(model.default_sampling())};
-  if (model.has_residency()) info.residency = Read(model.residency());
-  return info;
-}
-
 SessionInfo FromProto(const v1::Session& session) {
   SessionInfo info{.id = session.id(),
                    .name = session.name(),
@@ -230,42 +211,13 @@ SessionInfo FromProto(const v1::Session& session) {
                    .cached_tokens = session.cached_tokens(),
                    .busy = session.busy(),
                    .create_time = TimeOf(session.create_time()),
-                   .update_time = TimeOf(session.update_time())};
+                   .update_time = TimeOf(session.update_time()),
+                   .persistent = session.persistent(),
+                   .overflow = KnownUpTo(Overflow::kDropOldest, session.overflow()),
+                   .cache_scope = session.cache_scope(),
+                   .model_revision = session.model_revision()};
   for (const v1::Message& message : session.messages()) info.messages.push_back(Read(message));
   return info;
-}
-
-DaemonStatus FromProto(const v1::GetStatusResponse& response) {
-  return {.version = response.version(),
-          .pid = response.pid(),
-          .uptime = SpanOf(response.uptime()),
-          .socket = response.socket(),
-          .backends = {response.backends().begin(), response.backends().end()},
-          .cpu_kernels = response.cpu_kernels(),
-          .threads = response.threads(),
-          .kv_used_bytes = response.kv_used_bytes(),
-          .kv_budget_bytes = response.kv_budget_bytes(),
-          .loaded_models = FromProto(response.loaded_models()),
-          .sessions = response.sessions(),
-          .active_requests = response.active_requests(),
-          .caller_uid = response.caller_uid(),
-          .caller_app = response.caller_app(),
-          .neural_engine = response.has_neural_engine()
-                               ? std::optional(Read(response.neural_engine()))
-                               : std::nullopt};
-}
-
-SelfTestReport FromProto(const v1::SelfTestReport& report) {
-  SelfTestReport out{.version = report.version(),
-                     .chip = report.chip(),
-                     .os_build = report.os_build(),
-                     .simulated = report.simulated(),
-                     .passed = report.passed()};
-  for (const v1::Finding& finding : report.findings()) {
-    out.findings.push_back({finding.id(), KnownUpTo(Outcome::kUnsettled, finding.outcome()),
-                            finding.question(), finding.answer()});
-  }
-  return out;
 }
 
 void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
@@ -283,6 +235,8 @@ void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
   result.message_id = ending.message_id();
   result.fallback_reason = ending.fallback_reason();
   result.context_full = ending.context_full();
+  result.dropped_message_ids = VectorOf(ending.dropped_message_ids());
+  result.replayed = ending.replayed();
 }
 
 }  // namespace anelm::internal

@@ -39,7 +39,7 @@ std::vector<std::string> DefaultSockets() {
   if (const std::string home = HomeFolder(); !home.empty()) {
     sockets.push_back(home + "/Library/Application Support/anelm/anelm.sock");
   }
-  sockets.emplace_back("/var/run/anelm/anelm.sock");
+  sockets.emplace_back("/var/run/anelm.sock");
   return sockets;
 }
 

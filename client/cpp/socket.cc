@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -64,7 +65,10 @@ std::string Explain(int error) {
 }
 
 std::string Remedy(const SocketSearch& search, int error) {
-  if (!search.chosen) return "start one with `anelmd`, or set ANELM_SOCKET to its socket";
+  if (!search.chosen) {
+    return "start one with `anelmd`, or have it start on demand with `anelmctl service install`; "
+           "`anelmctl doctor` finds other causes";
+  }
   if (error == ENAMETOOLONG) return "start `anelmd` with a shorter --socket, and use that";
   if (error == EACCES || error == EPERM) {
     return "ask its owner for access, or start your own `anelmd` and use its socket";
@@ -72,12 +76,22 @@ std::string Remedy(const SocketSearch& search, int error) {
   return fmt::format("start one with `anelmd --socket '{}'`", search.paths.front());
 }
 
+// The peer is whoever began to listen. Under socket activation that is the service manager, and
+// launchd is root for every user's jobs, so the socket's owner then tells whose job will answer.
+std::optional<uid_t> ServerUid(int fd, const std::string& path) {
+  const std::optional<uid_t> peer = PeerUid(fd);
+  if (peer != uid_t{0}) return peer;
+  struct stat file{};
+  if (stat(path.c_str(), &file) != 0) return std::nullopt;
+  return file.st_uid;
+}
+
 void CheckServer(int fd, const std::string& path) {
-  const std::optional<uid_t> uid = PeerUid(fd);
+  const std::optional<uid_t> uid = ServerUid(fd, path);
   if (uid && IsTrustedServer(*uid)) return;
   throw Error(
       Code::kPermissionDenied, Reason::kUntrustedSocket,
-      fmt::format("the server at {} runs as {}, not as you, root or anelm's service "
+      fmt::format("the server at {} belongs to {}, not to you, root or anelm's service "
                   "account, so nothing was sent; start your own `anelmd` and use its socket",
                   path, uid ? fmt::format("user {}", *uid) : "an unknown user"));
 }

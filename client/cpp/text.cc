@@ -2,11 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <system_error>
-
 #include "anelm/error.h"
-#include "client/cpp/platform.h"
 
 namespace anelm::internal {
 namespace {
@@ -41,25 +37,6 @@ std::string Utf8(std::string_view text, std::string_view what) {
     at += size;
   }
   return std::string(text);
-}
-
-std::string ResolveModel(std::string_view model) {
-  namespace fs = std::filesystem;
-  constexpr std::string_view kWhat = "the model's name";
-  std::error_code error;
-  fs::path path(model);
-  if (model.starts_with("~/")) {
-    path = HomeFolder().append(model.substr(1));
-  } else if (path.is_absolute() || !(model.starts_with("./") || model.starts_with("../") ||
-                                     fs::is_directory(path, error))) {
-    return Utf8(model, kWhat);
-  }
-  const fs::path absolute = fs::absolute(path, error);
-  if (error) return Utf8(model, kWhat);
-  // "link/.." is not the link's own folder, so the file system has the first word.
-  path = fs::weakly_canonical(absolute, error);
-  if (error) path = absolute.lexically_normal();
-  return Utf8((path.has_filename() ? path : path.parent_path()).string(), kWhat);
 }
 
 }  // namespace anelm::internal

@@ -216,76 +216,20 @@ Response Transport::Unary(Method Stub::* method, const Request& request,
   return response;
 }
 
-std::unique_ptr<Stream<v1::GenerateResponse>> Transport::Open(const v1::GenerateRequest& request,
-                                                              const CallOptions& options) {
-  return std::make_unique<RpcStream<v1::GenerateResponse>>(*this, &Inference::Generate, request,
-                                                           options);
-}
-
-std::unique_ptr<Stream<v1::PullModelResponse>> Transport::Open(const v1::PullModelRequest& request,
-                                                               const CallOptions& options) {
-  return std::make_unique<RpcStream<v1::PullModelResponse>>(*this, &Models::PullModel, request,
-                                                            options);
-}
-
-std::unique_ptr<Stream<v1::SelfTestResponse>> Transport::Open(const v1::SelfTestRequest& request,
-                                                              const CallOptions& options) {
-  return std::make_unique<RpcStream<v1::SelfTestResponse>>(*this, &Admin::SelfTest, request,
-                                                           options);
-}
-
-v1::TokenizeResponse Transport::Call(const v1::TokenizeRequest& request,
-                                     const CallOptions& options) {
-  return Unary<v1::TokenizeResponse>(&Inference::Tokenize, request, options);
-}
-
-v1::DetokenizeResponse Transport::Call(const v1::DetokenizeRequest& request,
-                                       const CallOptions& options) {
-  return Unary<v1::DetokenizeResponse>(&Inference::Detokenize, request, options);
-}
-
-v1::ScoreResponse Transport::Call(const v1::ScoreRequest& request, const CallOptions& options) {
-  return Unary<v1::ScoreResponse>(&Inference::Score, request, options);
-}
-
-v1::CreateSessionResponse Transport::Call(const v1::CreateSessionRequest& request,
-                                          const CallOptions& options) {
-  return Unary<v1::CreateSessionResponse>(&Sessions::CreateSession, request, options);
-}
-
-v1::GetSessionResponse Transport::Call(const v1::GetSessionRequest& request,
-                                       const CallOptions& options) {
-  return Unary<v1::GetSessionResponse>(&Sessions::GetSession, request, options);
-}
-
-v1::ListSessionsResponse Transport::Call(const v1::ListSessionsRequest& request,
-                                         const CallOptions& options) {
-  return Unary<v1::ListSessionsResponse>(&Sessions::ListSessions, request, options);
-}
-
-v1::DeleteSessionResponse Transport::Call(const v1::DeleteSessionRequest& request,
-                                          const CallOptions& options) {
-  return Unary<v1::DeleteSessionResponse>(&Sessions::DeleteSession, request, options);
-}
-
-v1::InterruptSessionResponse Transport::Call(const v1::InterruptSessionRequest& request,
-                                             const CallOptions& options) {
-  return Unary<v1::InterruptSessionResponse>(&Sessions::InterruptSession, request, options);
-}
-
-v1::ListModelsResponse Transport::Call(const v1::ListModelsRequest& request,
-                                       const CallOptions& options) {
-  return Unary<v1::ListModelsResponse>(&Models::ListModels, request, options);
-}
-
-v1::GetModelResponse Transport::Call(const v1::GetModelRequest& request,
-                                     const CallOptions& options) {
-  return Unary<v1::GetModelResponse>(&Models::GetModel, request, options);
-}
-
-v1::GetStatusResponse Transport::Call(const v1::GetStatusRequest& request,
-                                      const CallOptions& options) {
-  return Unary<v1::GetStatusResponse>(&Admin::GetStatus, request, options);
-}
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define ANELM_DEFINE_STREAM(Service, Name)                                                      \
+  std::unique_ptr<Stream<v1::Name##Response>> Transport::Open(const v1::Name##Request& request, \
+                                                              const CallOptions& options) {     \
+    return std::make_unique<RpcStream<v1::Name##Response>>(*this, &Service::Name, request,      \
+                                                           options);                            \
+  }
+#define ANELM_DEFINE_UNARY(Service, Name)                               \
+  v1::Name##Response Transport::Call(const v1::Name##Request& request,  \
+                                     const CallOptions& options) {      \
+    return Unary<v1::Name##Response>(&Service::Name, request, options); \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+ANELM_STREAMING_CALLS(ANELM_DEFINE_STREAM)
+ANELM_UNARY_CALLS(ANELM_DEFINE_UNARY)
 
 }  // namespace anelm::internal

@@ -13,6 +13,40 @@
 #include "anelm/v1/session.pb.h"
 #include "client/cpp/socket.h"
 
+// The calls of the API, as X(service, name).
+#define ANELM_STREAMING_CALLS(X) \
+  X(Inference, Generate)         \
+  X(Models, PullModel)           \
+  X(Models, LoadModel)           \
+  X(Admin, SelfTest)
+#define ANELM_UNARY_CALLS(X)    \
+  X(Inference, Tokenize)        \
+  X(Inference, Detokenize)      \
+  X(Inference, Score)           \
+  X(Sessions, CreateSession)    \
+  X(Sessions, GetSession)       \
+  X(Sessions, ListSessions)     \
+  X(Sessions, DeleteSession)    \
+  X(Sessions, InterruptSession) \
+  X(Sessions, AppendSession)    \
+  X(Sessions, ForkSession)      \
+  X(Sessions, RewindSession)    \
+  X(Sessions, ReplaceMessages)  \
+  X(Models, ListModels)         \
+  X(Models, GetModel)           \
+  X(Models, UnloadModel)        \
+  X(Models, DeleteModel)        \
+  X(Models, SetAlias)           \
+  X(Models, ListAliases)        \
+  X(Models, DeleteAlias)        \
+  X(Admin, GetStatus)           \
+  X(Admin, ListRequests)        \
+  X(Admin, CancelRequest)       \
+  X(Admin, GetActivity)         \
+  X(Admin, GetMetrics)          \
+  X(Admin, SetLogLevel)         \
+  X(Admin, Shutdown)
+
 namespace anelm::internal {
 
 // The responses of a streaming call. Destroying it cancels the call.
@@ -28,30 +62,26 @@ class Stream {
   virtual void Cancel() = 0;
 };
 
+inline Error EndedWithoutResult() {
+  return {Code::kInternal, Reason::kInternal,
+          "the daemon ended the call without a result; see its log, and try again"};
+}
+
 // Carries calls to the daemon, and turns their failures into Error. gRPC's types stop here.
 // Thread-safe.
 class Transport {
  public:
   explicit Transport(const ClientOptions& options);
 
-  std::unique_ptr<Stream<v1::GenerateResponse>> Open(const v1::GenerateRequest&,
-                                                     const CallOptions&);
-  std::unique_ptr<Stream<v1::PullModelResponse>> Open(const v1::PullModelRequest&,
-                                                      const CallOptions&);
-  std::unique_ptr<Stream<v1::SelfTestResponse>> Open(const v1::SelfTestRequest&,
-                                                     const CallOptions&);
-
-  v1::TokenizeResponse Call(const v1::TokenizeRequest&, const CallOptions&);
-  v1::DetokenizeResponse Call(const v1::DetokenizeRequest&, const CallOptions&);
-  v1::ScoreResponse Call(const v1::ScoreRequest&, const CallOptions&);
-  v1::CreateSessionResponse Call(const v1::CreateSessionRequest&, const CallOptions&);
-  v1::GetSessionResponse Call(const v1::GetSessionRequest&, const CallOptions&);
-  v1::ListSessionsResponse Call(const v1::ListSessionsRequest&, const CallOptions&);
-  v1::DeleteSessionResponse Call(const v1::DeleteSessionRequest&, const CallOptions&);
-  v1::InterruptSessionResponse Call(const v1::InterruptSessionRequest&, const CallOptions&);
-  v1::ListModelsResponse Call(const v1::ListModelsRequest&, const CallOptions&);
-  v1::GetModelResponse Call(const v1::GetModelRequest&, const CallOptions&);
-  v1::GetStatusResponse Call(const v1::GetStatusRequest&, const CallOptions&);
+  // One overload for each request.
+#define ANELM_DECLARE_STREAM(Service, Name) \
+  std::unique_ptr<Stream<v1::Name##Response>> Open(const v1::Name##Request&, const CallOptions&);
+#define ANELM_DECLARE_UNARY(Service, Name) \
+  v1::Name##Response Call(const v1::Name##Request&, const CallOptions&);
+  ANELM_STREAMING_CALLS(ANELM_DECLARE_STREAM)
+  ANELM_UNARY_CALLS(ANELM_DECLARE_UNARY)
+#undef ANELM_DECLARE_STREAM
+#undef ANELM_DECLARE_UNARY
 
  private:
   struct Connection;

@@ -126,6 +126,15 @@ class FakeDaemon final : v1::AdminService::Service,
     return grpc::Status::OK;
   }
 
+  grpc::Status LoadModel(Context* context, const v1::LoadModelRequest* request,
+                         grpc::ServerWriter<v1::LoadModelResponse>* writer) override {
+    v1::LoadModelResponse response;
+    Serve(context, request, &response);
+    writer->Write(Parse<v1::LoadModelResponse>("progress { stage: STAGE_LOADING }"));
+    writer->Write(response);
+    return grpc::Status::OK;
+  }
+
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ANELM_SERVE(Name)                                               \
   grpc::Status Name(Context* context, const v1::Name##Request* request, \
@@ -143,6 +152,21 @@ class FakeDaemon final : v1::AdminService::Service,
   ANELM_SERVE(InterruptSession)
   ANELM_SERVE(GetModel)
   ANELM_SERVE(GetStatus)
+  ANELM_SERVE(AppendSession)
+  ANELM_SERVE(ForkSession)
+  ANELM_SERVE(RewindSession)
+  ANELM_SERVE(ReplaceMessages)
+  ANELM_SERVE(UnloadModel)
+  ANELM_SERVE(DeleteModel)
+  ANELM_SERVE(SetAlias)
+  ANELM_SERVE(ListAliases)
+  ANELM_SERVE(DeleteAlias)
+  ANELM_SERVE(ListRequests)
+  ANELM_SERVE(CancelRequest)
+  ANELM_SERVE(GetActivity)
+  ANELM_SERVE(GetMetrics)
+  ANELM_SERVE(SetLogLevel)
+  ANELM_SERVE(Shutdown)
 #undef ANELM_SERVE
 
   std::mutex mutex_;  // guards all but `server_`

@@ -1,16 +1,13 @@
 #include <gmock/gmock.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <future>
 #include <ranges>
-#include <thread>
 
 #include "anelm/anelm.h"
 #include "anelm/v1/errors.pb.h"
 #include "client/cpp/socket.h"
-#include "tests/client/fake_daemon.h"
-#include "tests/support/files.h"
+#include "tests/client/sdk_fixture.h"
 
 namespace anelm::test {
 namespace {
@@ -21,77 +18,6 @@ using ::testing::HasSubstr;
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 
 static_assert(std::ranges::input_range<Reply>);
-
-Error ErrorOf(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    return error;
-  }
-  throw std::logic_error("the call succeeded");
-}
-
-// Sets or unsets a variable for the length of a scope.
-class ScopedVariable {
- public:
-  ScopedVariable(const char* name, const char* value) : name_(name) {
-    if (const char* old = std::getenv(name)) old_ = old;
-    Set(value);
-  }
-  ~ScopedVariable() { Set(old_ ? old_->c_str() : nullptr); }
-
- private:
-  void Set(const char* value) { value != nullptr ? setenv(name_, value, 1) : unsetenv(name_); }
-
-  const char* name_;
-  std::optional<std::string> old_;
-};
-
-class SdkTest : public ::testing::Test {
- protected:
-  // The daemon streams these events, then fails with `reason` if there is one.
-  void Stream(const std::vector<std::string>& events, const std::string& reason = "") {
-    daemon_->OnGenerate([=](auto& context, auto& writer) {
-      for (const std::string& event : events) writer.Write(Parse<v1::GenerateResponse>(event));
-      if (reason.empty()) return grpc::Status::OK;
-      context.AddTrailingMetadata("anelm-reason", reason);
-      return grpc::Status(grpc::StatusCode::OUT_OF_RANGE, "cause; remedy é");
-    });
-  }
-
-  // The daemon streams until its caller hangs up, and then sets `hung_up_`.
-  void StreamForever(const std::string& event = R"(delta { text: "a" })") {
-    daemon_->OnGenerate([this, event](auto& /*context*/, auto& writer) {
-      while (writer.Write(Parse<v1::GenerateResponse>(event))) std::this_thread::yield();
-      hung_up_.set_value();
-      return grpc::Status::CANCELLED;
-    });
-  }
-
-  bool DaemonSawHangUp() {
-    return hung_up_.get_future().wait_for(30s) == std::future_status::ready;
-  }
-
-  template <typename Request>
-  void ExpectSent(const std::string& text) {
-    std::string sent;
-    std::string expected;
-    google::protobuf::TextFormat::PrintToString(daemon_->Last<Request>(), &sent);
-    google::protobuf::TextFormat::PrintToString(Parse<Request>(text), &expected);
-    EXPECT_EQ(sent, expected);
-  }
-
-  static Error StatusErrorAt(const std::string& socket) {
-    return ErrorOf([&] { (void)Client({.socket = socket}).GetStatus(); });
-  }
-
-  anelmd::test::TempDir folder_;
-  std::string socket_ = folder_.path() / "d.sock";
-  std::string other_ = folder_.path() / "other.sock";
-  std::promise<void> hung_up_;
-  std::optional<FakeDaemon> daemon_{socket_};
-  Client client_{{.socket = socket_}};
-};
 
 TEST_F(SdkTest, AReplyGivesProgressThenDeltasThenTheWholeResult) {
   Stream({"progress { stage: STAGE_LOADING done: 1 total: 2 }", "",
@@ -166,7 +92,8 @@ TEST_F(SdkTest, ASessionHandleActsOnItsIdAndSendsTextAsItsKindNeeds) {
   daemon_->Answer<v1::InterruptSessionResponse>("interrupted: true");
   const Session chat =
       client_.CreateSession("m", {.name = "n", .messages = {Message::System("s")}});
-  ExpectSent<v1::CreateSessionRequest>(R"(model: "m" name: "n" kind: SESSION_KIND_CHAT
+  ExpectSent<v1::CreateSessionRequest>(
+      R"(model: "m" name: "n" kind: SESSION_KIND_CHAT overflow: OVERFLOW_ERROR
                                           messages { role: ROLE_SYSTEM parts { text: "s" } })");
   chat.Send("Hi").Wait();
   ExpectSent<v1::GenerateRequest>(R"(session: "ses_1" sampling {}
@@ -297,25 +224,6 @@ TEST_F(SdkTest, TheAppLabelTravelsAsAHeader) {
   EXPECT_THROW(Client({.socket = socket_, .app = "a\nb"}), Error);
 }
 
-TEST_F(SdkTest, FoldersAreMadeAbsoluteAndHubIdsAreNot) {
-  folder_.Write("org/local/config.json", "{}");
-  const fs::path root = fs::canonical(folder_.path());
-  const ScopedVariable home("HOME", root.c_str());
-  const fs::path before = fs::current_path();
-  fs::current_path(root / "org");
-  const auto sent = [&](const char* model) {
-    (void)client_.GetModel(model);
-    return daemon_->Last<v1::GetModelRequest>().model();
-  };
-  EXPECT_EQ(sent("org/hub@main"), "org/hub@main");
-  EXPECT_EQ(sent("local/"), (root / "org/local").string());
-  EXPECT_EQ(sent("."), (root / "org").string());
-  EXPECT_EQ(sent("./missing"), (root / "org/missing").string());
-  EXPECT_EQ(sent("../missing/"), (root / "missing").string());
-  EXPECT_EQ(sent("~/org"), (root / "org").string());
-  fs::current_path(before);
-}
-
 TEST_F(SdkTest, ManyThreadsShareOneClient) {
   std::vector<std::future<void>> callers(8);
   for (auto& caller : callers) {
@@ -380,7 +288,7 @@ TEST_F(SdkTest, TheSearchGoesFromTheOptionToTheVariableToTheUsersToTheSystems) {
               testing::AnyOf(ElementsAre("/r/anelm/anelm.sock", "/h/.local/state/anelm/anelm.sock",
                                          "/run/anelm/anelm.sock"),
                              ElementsAre("/h/Library/Application Support/anelm/anelm.sock",
-                                         "/var/run/anelm/anelm.sock")));
+                                         "/var/run/anelm.sock")));
   const ScopedVariable variable("ANELM_SOCKET", "/v");
   EXPECT_THAT(internal::PlanSearch("").paths, ElementsAre("/v"));
   EXPECT_THAT(internal::PlanSearch("/o").paths, ElementsAre("/o"));
@@ -407,6 +315,32 @@ TEST_F(SdkTest, AnotherUsersServerGetsNothingAndAClosedSocketIsExplained) {
   EXPECT_EQ(untrusted.reason(), Reason::kUntrustedSocket);
   EXPECT_THAT(untrusted.what(), HasSubstr("user 54321"));
   EXPECT_EQ(server.DropNextClient(), "");
+}
+
+// As when launchd listens for a job: the peer is root, whoever's job it is.
+TEST_F(SdkTest, ASocketThatRootListensOnIsTrustedOnlyIfItsOwnerIs) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+  constexpr uid_t kUser = 54321;
+  fs::permissions(folder_.path(), fs::perms::all);
+  const MuteServer server(other_);
+  fs::permissions(other_, fs::perms::all);
+  const auto user_trusts = [&](uid_t owner) {
+    EXPECT_EQ(chown(other_.c_str(), owner, 0), 0);
+    EXPECT_EQ(seteuid(kUser), 0);
+    bool trusted = true;
+    try {
+      internal::Socket::Connect({.paths = {other_}});
+    } catch (const Error& error) {
+      EXPECT_EQ(error.reason(), Reason::kUntrustedSocket);
+      trusted = false;
+    }
+    EXPECT_EQ(seteuid(0), 0);
+    return trusted;
+  };
+  if (chown(other_.c_str(), kUser, 0) != 0) GTEST_SKIP() << "this system has no other user id";
+  EXPECT_TRUE(user_trusts(0));
+  EXPECT_TRUE(user_trusts(kUser));
+  EXPECT_FALSE(user_trusts(kUser + 1));
 }
 
 }  // namespace

@@ -2,11 +2,13 @@
 
 // The whole SDK. Start at Client.
 
+#include "anelm/admin.h"
 #include "anelm/call.h"
 #include "anelm/client.h"
 #include "anelm/error.h"
 #include "anelm/input.h"
 #include "anelm/model.h"
+#include "anelm/priority.h"
 #include "anelm/reply.h"
 #include "anelm/sampling.h"
 #include "anelm/self_test.h"

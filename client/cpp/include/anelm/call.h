@@ -52,7 +52,8 @@ struct CallOptions {
   // For the whole call, to the end of its stream. Default: the client's.
   std::optional<std::chrono::milliseconds> timeout = {};
   std::optional<CancelToken> cancel = {};
-  // For replies, pulls and self-tests. Runs on the waiting thread, which gets what it throws.
+  // For replies, pulls, loads and self-tests. Runs on the waiting thread, which gets what it
+  // throws.
   std::function<void(const Progress&)> on_progress = {};
 };
 

@@ -8,10 +8,12 @@
 #include <string_view>
 #include <vector>
 
+#include "anelm/admin.h"
 #include "anelm/call.h"
 #include "anelm/error.h"
 #include "anelm/input.h"
 #include "anelm/model.h"
+#include "anelm/priority.h"
 #include "anelm/reply.h"
 #include "anelm/sampling.h"
 #include "anelm/self_test.h"
@@ -46,7 +48,10 @@ struct DetokenizeOptions {
 struct ScoreOptions {
   // What comes before, and is not scored. Without it, the sequence's first token is the context.
   Input context = {};
-  bool no_fallback = false;  // as in GenerateOptions
+  // These three are as in GenerateOptions.
+  bool no_fallback = false;
+  std::optional<Priority> priority = {};
+  std::string cache_scope = {};
 };
 
 // Log-probabilities are in nats, with no sampling settings applied.
@@ -68,37 +73,15 @@ struct ListSessionsOptions {
   bool all_apps = false;  // includes those of the user's other apps
 };
 
-struct NeuralEngineStatus {
-  bool started = false;  // the rest is unset until something has needed it
-  std::string chip;
-  bool simulated = false;
-  int32_t programs_loaded = 0;
-  int32_t program_budget = 0;
-};
-
-struct DaemonStatus {
-  std::string version;
-  int32_t pid = 0;
-  std::chrono::nanoseconds uptime{};
-  std::string socket;
-  std::vector<std::string> backends;
-  std::string cpu_kernels;
-  int32_t threads = 0;
-  int64_t kv_used_bytes = 0;
-  int64_t kv_budget_bytes = 0;
-  std::vector<ModelInfo> loaded_models;
-  int32_t sessions = 0;  // of the calling user
-  int32_t active_requests = 0;
-  uint32_t caller_uid = 0;
-  std::string caller_app;
-  std::optional<NeuralEngineStatus> neural_engine;  // set when `backends` has "ane"
-};
-
 // The way to the daemon. Thread-safe, and cheap to copy: copies share one connection, which the
 // first call makes, and a later call makes again if the daemon has restarted. Failures throw Error.
 //
-// A model is a Hub repo id, with an optional "@revision", or a folder. A folder may be relative to
-// the working directory or start with "~/". The daemon fetches and loads a model on first use.
+// A model is an alias, a Hub repo id with an optional "@revision", or a path; an empty name is the
+// alias "default". A path starts with "/", "./", "../" or "~/", or ends with "/". Any other name is
+// a path only if a model of that name lies in the working directory, and no alias has the name.
+// The daemon fetches and loads a model on first use.
+//
+// A call "for admins" is kPermissionDenied unless the caller is root or the daemon's user.
 class Client {
  public:
   Client();
@@ -143,10 +126,45 @@ class Client {
   // Downloads a model, or brings it up to date. A pull that was cut short resumes.
   ModelInfo PullModel(std::string_view model, const CallOptions& call = {}) const;
 
+  // Brings a model into memory ahead of need. The load goes on if the call is cut short.
+  ModelInfo LoadModel(std::string_view model, const LoadOptions& options = {},
+                      const CallOptions& call = {}) const;
+
+  // For admins. Replies in progress finish first. These two give the names of the models that were
+  // in memory.
+  std::vector<std::string> UnloadModel(std::string_view model, const CallOptions& call = {}) const;
+  std::vector<std::string> UnloadAllModels(const CallOptions& call = {}) const;
+
+  // For admins. Removes a Hub model from the disk, and gives the bytes freed.
+  int64_t DeleteModel(std::string_view model, const DeleteModelOptions& options = {},
+                      const CallOptions& call = {}) const;
+
+  // For admins. Creates or replaces an alias, and gives it as it was stored.
+  Alias SetAlias(const Alias& alias, const CallOptions& call = {}) const;
+  [[nodiscard]] std::vector<Alias> ListAliases(const CallOptions& call = {}) const;
+  // For admins. kModelNotFound if there is no such alias.
+  void DeleteAlias(std::string_view name, const CallOptions& call = {}) const;
+
   [[nodiscard]] DaemonStatus GetStatus(const CallOptions& call = {}) const;
 
-  // Tests the Neural Engine with `model`, or else a small random one. A failed test is reported,
-  // not thrown. kPermissionDenied unless the caller is root or the daemon's user.
+  // These three cover the caller's user, or every user for an admin. A cancelled request fails with
+  // kCancelled; one that has already ended is kRequestNotFound.
+  [[nodiscard]] std::vector<RequestInfo> ListRequests(const CallOptions& call = {}) const;
+  void CancelRequest(uint64_t id, const CallOptions& call = {}) const;
+  [[nodiscard]] ActivityReport GetActivity(const CallOptions& call = {}) const;
+
+  // For admins. In Prometheus's text format.
+  [[nodiscard]] std::string GetMetrics(const CallOptions& call = {}) const;
+
+  // For admins. Takes "trace", "debug", "info", "warn", "error" or "off", and gives the level that
+  // it replaced. An empty one changes nothing.
+  std::string SetLogLevel(std::string_view level, const CallOptions& call = {}) const;
+
+  // For admins. Returns at once; the daemon stops when the replies in progress have finished.
+  void Shutdown(const CallOptions& call = {}) const;
+
+  // For admins. Tests the Neural Engine with `model`, or else a small random one. A failed test is
+  // reported, not thrown.
   [[nodiscard]] SelfTestReport SelfTest(std::string_view model = {},
                                         const CallOptions& call = {}) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -26,6 +27,10 @@ struct Residency {
   int32_t context_tokens = 0;  // on `backend`; beyond them the CPU takes over, if it may
   bool simulated = false;
   int64_t fallback_memory_bytes = 0;  // of the CPU's copy, once a conversation has needed it
+  bool pinned = false;                // it stays until an admin unloads it
+  // When it will be unloaded if nothing uses it. Unset while it is busy or pinned.
+  std::optional<std::chrono::system_clock::time_point> expire_time;
+  bool busy = false;
 };
 
 // A model on this machine.
@@ -40,6 +45,31 @@ struct ModelInfo {
   bool chat = false;           // whether it has a chat template
   Sampling default_sampling;
   std::optional<Residency> residency;  // set while it is in memory
+};
+
+// Setting either is for admins.
+struct LoadOptions {
+  // How long the model stays after its last use. Default: its alias's, else the daemon's.
+  std::optional<std::chrono::seconds> keep_alive = {};
+  std::optional<bool> pin = {};  // true keeps it until it is unloaded, and false undoes that
+};
+
+struct DeleteModelOptions {
+  // Also removes what other Hugging Face tools downloaded, which is otherwise kModelNotOurs.
+  bool force = false;
+};
+
+// A short name for a model, with settings of its own. An unset one is the daemon's.
+struct Alias {
+  std::string name = {};       // up to 64 letters, digits and any of "._-:"
+  std::string model = {};      // in a listing, empty for a folder that the caller may not name
+  std::string backend = {};    // "auto", "ane" or "cpu"
+  std::string weights = {};    // "auto", "fp16", "int8" or "int4"
+  int32_t context_tokens = 0;  // a limit below the model's own
+  std::optional<std::chrono::seconds> keep_alive = {};
+  bool pinned = false;
+
+  bool operator==(const Alias&) const = default;
 };
 
 }  // namespace anelm

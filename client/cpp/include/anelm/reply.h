@@ -58,6 +58,9 @@ struct GenerateResult {
   std::string message_id;       // in a chat session
   std::string fallback_reason;  // why the daemon's first choice did not serve all of it, if so
   bool context_full = false;    // with kLength: the context ended it, and not `max_tokens`
+  // The messages that left the session to make room, oldest first. See Overflow::kDropOldest.
+  std::vector<std::string> dropped_message_ids;
+  bool replayed = false;  // the session already held a turn with this `request_id`
 };
 
 // A reply as it is written. Destroying it before its end cancels it. It may outlive its Client.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "anelm/input.h"
+#include "anelm/priority.h"
 
 namespace anelm {
 
@@ -32,6 +33,11 @@ struct GenerateOptions {
   std::vector<std::string> stop = {};      // the reply ends before the first of these
   bool ignore_end_tokens = false;          // so that a benchmark gets all of `max_tokens`
   bool no_fallback = false;                // forbids the CPU to take over from the Neural Engine
+  std::optional<Priority> priority = {};   // default: normal
+  // Makes a session's turn safe to retry: a repeat gives the stored turn, and changes nothing.
+  std::string request_id = {};
+  // A call outside a session shares cached prefixes only with its user's work of the same scope.
+  std::string cache_scope = {};
 };
 
 }  // namespace anelm

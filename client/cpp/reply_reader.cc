@@ -1,0 +1,55 @@
+#include "client/cpp/reply_reader.h"
+
+#include <utility>
+
+#include "client/cpp/convert.h"
+
+namespace anelm {
+namespace internal {
+
+std::optional<Delta> ReplyReader::Next() {
+  v1::GenerateResponse response;
+  while (!ended_) {
+    if (!stream_->Read(response)) throw EndedWithoutResult();
+    if (response.has_delta()) return Gather(FromProto(response.delta()));
+    if (response.has_result()) End(response.result());
+    if (response.has_progress() && on_progress_) on_progress_(FromProto(response.progress()));
+  }
+  return std::nullopt;
+}
+
+Delta ReplyReader::Gather(Delta delta) {
+  result_.text += delta.text;
+  result_.reasoning += delta.reasoning;
+  result_.token_ids.insert(result_.token_ids.end(), delta.token_ids.begin(), delta.token_ids.end());
+  return delta;
+}
+
+void ReplyReader::End(const v1::GenerateResult& ending) {
+  Complete(ending, result_);
+  ended_ = true;
+  try {
+    for (v1::GenerateResponse rest; stream_->Read(rest);) {
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+    // The reply is whole, and a session has kept it, whatever becomes of the call now.
+  }
+}
+
+}  // namespace internal
+
+Reply::Reply(std::unique_ptr<internal::ReplyReader> reader) : reader_(std::move(reader)) {}
+Reply::Reply(Reply&& other) noexcept = default;
+Reply& Reply::operator=(Reply&& other) noexcept = default;
+Reply::~Reply() = default;
+
+std::optional<Delta> Reply::Next() { return reader_->Next(); }
+void Reply::Cancel() { reader_->Cancel(); }
+
+GenerateResult Reply::Wait() {
+  while (Next()) {
+  }
+  return reader_->result();
+}
+
+}  // namespace anelm
