@@ -1,3 +1,3 @@
 anelm_library(anelm_config
   PUBLIC anelm_base anelm_platform
-  PRIVATE absl::strings tomlplusplus::tomlplusplus)
+  PRIVATE absl::strings spdlog::spdlog tomlplusplus::tomlplusplus)

@@ -16,6 +16,8 @@ namespace fs = std::filesystem;
 // This also bounds how deep dotted keys can nest, and so the parser's use of the stack.
 constexpr int64_t kMaxFileBytes = 32 * kKiB;
 
+constexpr const char* kApps = "apps";
+
 // As it would be typed after a flag. Nothing for a list, a table or a date.
 std::optional<std::string> TextOf(const toml::node& node) {
   if (const auto* text = node.as_string()) return text->get();
@@ -32,12 +34,13 @@ bool IsOctalMode(const Setting& setting, const toml::node& node) {
 }
 
 bool IsTableName(const std::string& name) {
-  return std::ranges::any_of(
-      AllSettings(), [&](const Setting& setting) { return setting.key.starts_with(name + "."); });
+  return name == kApps || std::ranges::any_of(AllSettings(), [&](const Setting& setting) {
+           return setting.key.starts_with(name + ".");
+         });
 }
 
 std::string AdviceFor(const std::string& unknown_key) {
-  std::vector<std::string> names;
+  std::vector<std::string> names = {kApps};
   for (const Setting& setting : AllSettings()) {
     names.push_back(setting.key);
     names.push_back(setting.key.substr(0, setting.key.find('.')));
@@ -53,36 +56,81 @@ std::string AdviceFor(const std::string& unknown_key) {
   return fmt::format("did you mean '{}'{}?", *near, in_table ? ", above the first table" : "");
 }
 
+std::string LineOf(const toml::key& name, const fs::path& path) {
+  return fmt::format("{}:{}", path.string(), name.source().begin.line);
+}
+
+absl::StatusOr<GivenValue> ValueOf(const toml::node& node, const Setting& setting,
+                                   const std::string& source, const fs::path& path) {
+  const auto text_of = [&](const toml::node& item) -> absl::StatusOr<std::string> {
+    if (IsOctalMode(setting, item)) return fmt::format("{:o}", item.as_integer()->get());
+    if (std::optional<std::string> text = TextOf(item)) return *std::move(text);
+    return Error(Reason::kInvalidRequest, "{}: a list, table or date is not allowed; expected {}",
+                 source, setting.value.allowed);
+  };
+  GivenValue given{.source = source, .folder = path.parent_path()};
+  if (!node.is_array() || !setting.value.clear) {
+    ASSIGN_OR_RETURN(given.text, text_of(node));
+    return given;
+  }
+  given.items.emplace();
+  for (const toml::node& item : *node.as_array()) {
+    ASSIGN_OR_RETURN(given.items->emplace_back(), text_of(item));
+  }
+  return given;
+}
+
+absl::Status CollectApps(const toml::table& apps, const fs::path& path, ConfigFile& file) {
+  for (const auto& [app, limits] : apps) {
+    if (!limits.is_table()) {
+      return Error(Reason::kInvalidRequest,
+                   "{}: '{}' is under [apps], which holds only tables; put an app's limits under "
+                   "[apps.\"NAME\"]",
+                   LineOf(app, path), app.str());
+    }
+    const std::vector<Setting> settings = AppSettings(std::string(app.str()));
+    for (const auto& [name, node] : *limits.as_table()) {
+      const auto setting = std::ranges::find(settings, name.str(), &Setting::key);
+      if (setting == settings.end()) {
+        return Error(Reason::kInvalidRequest, "{}: the app '{}' has an unknown setting '{}'; {}",
+                     LineOf(name, path), app.str(), name.str(),
+                     node.is_table() ? "put quotes around a name that has dots"
+                                     : "give connections, calls, sessions or kv");
+      }
+      const std::string source =
+          fmt::format("{}: apps.\"{}\".{}", LineOf(name, path), app.str(), name.str());
+      ASSIGN_OR_RETURN(GivenValue given, ValueOf(node, *setting, source, path));
+      file.app_values.emplace_back(*setting, std::move(given));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Collect(const toml::table& table, const std::string& prefix, const fs::path& path,
-                     GivenValues& values) {
+                     ConfigFile& file) {
   const std::span<const Setting> settings = AllSettings();
   for (const auto& [name, node] : table) {
     const std::string key = prefix + std::string(name.str());
     if (node.is_table() && IsTableName(key)) {
-      RETURN_IF_ERROR(Collect(*node.as_table(), key + ".", path, values));
+      RETURN_IF_ERROR(key == kApps ? CollectApps(*node.as_table(), path, file)
+                                   : Collect(*node.as_table(), key + ".", path, file));
       continue;
     }
-    const std::string line = fmt::format("{}:{}", path.string(), name.source().begin.line);
+    const std::string line = LineOf(name, path);
     const auto setting = std::ranges::find(settings, key, &Setting::key);
     if (setting == settings.end()) {
       return Error(Reason::kInvalidRequest, "{}: unknown setting '{}'; {}", line, key,
                    AdviceFor(key));
     }
-    std::optional<std::string> text = TextOf(node);
-    if (!text) {
-      return Error(Reason::kInvalidRequest,
-                   "{}: {}: a list, table or date is not allowed; expected {}", line, key,
-                   setting->value.allowed);
-    }
-    if (IsOctalMode(*setting, node)) text = fmt::format("{:o}", node.as_integer()->get());
-    values[key] = {*text, fmt::format("{}: {}", line, key), path.parent_path()};
+    ASSIGN_OR_RETURN(file.values[key],
+                     ValueOf(node, *setting, fmt::format("{}: {}", line, key), path));
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<GivenValues> ReadConfigFile(const fs::path& path) {
+absl::StatusOr<ConfigFile> ReadConfigFile(const fs::path& path) {
   ASSIGN_OR_RETURN(const std::string content, ReadFile(path, kMaxFileBytes));
   if (content.find('\0') != std::string::npos) {
     return Error(Reason::kInvalidRequest, "{} is not UTF-8 text; save it as UTF-8", path.string());
@@ -96,9 +144,9 @@ absl::StatusOr<GivenValues> ReadConfigFile(const fs::path& path) {
                  "plain number, true or false",
                  path.string(), error.source().begin.line, error.description());
   }
-  GivenValues values;
-  RETURN_IF_ERROR(Collect(table, "", path, values));
-  return values;
+  ConfigFile file;
+  RETURN_IF_ERROR(Collect(table, "", path, file));
+  return file;
 }
 
 }  // namespace anelmd

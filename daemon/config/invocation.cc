@@ -51,7 +51,9 @@ std::string HelpText(const Environment& environment) {
       "Flags:\n{}"
       "  --version\n      Print the version.\n"
       "  -h, --help\n      Print this text.\n\n"
-      "Settings without a flag:\n{}\n"
+      "Settings without a flag:\n{}"
+      "  [apps.\"NAME\"] connections, calls, sessions, kv\n"
+      "      One app's own limits, by its executable's name or its label. Only in the file.\n\n"
       "The user's own paths:\n  config file  {}\n  socket       {}\n  state        {}\n",
       flags, keys, shown(environment.DefaultConfigFile()), shown(environment.DefaultSocket()),
       shown(environment.DefaultStateDir()));
@@ -148,8 +150,11 @@ absl::StatusOr<Invocation> ParseInvocation(int argc, const char* const* argv,
   settings.threads = 0;  // unset, for FillDefaults()
   ASSIGN_OR_RETURN(invocation.config_file, ChooseConfigFile(flags, variables, environment));
   if (!invocation.config_file.empty()) {
-    ASSIGN_OR_RETURN(const GivenValues file, ReadConfigFile(invocation.config_file));
-    RETURN_IF_ERROR(ApplyAll(file, environment, settings));
+    ASSIGN_OR_RETURN(const ConfigFile file, ReadConfigFile(invocation.config_file));
+    RETURN_IF_ERROR(ApplyAll(file.values, environment, settings));
+    for (const auto& [setting, given] : file.app_values) {
+      RETURN_IF_ERROR(setting.Apply(given, environment, settings));
+    }
   }
   RETURN_IF_ERROR(ApplyAll(variables, environment, settings));
   RETURN_IF_ERROR(ApplyAll(flags, environment, settings));

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
 #include "daemon/config/settings.h"
 
 namespace anelmd {
@@ -46,6 +48,20 @@ std::vector<Quota> QuotasOf(const Limits& limits, const Caller& caller) {
               .holder = fmt::format("the app '{}'", caller.app)};
   ApplyOwnLimits(limits, caller.app, label);
   return {user, program, label};
+}
+
+std::map<std::pair<uint32_t, std::string>, int64_t> SplitByApp(
+    const std::map<std::string, int64_t>& by_key) {
+  std::map<std::pair<uint32_t, std::string>, int64_t> by_app;
+  for (const auto& [key, amount] : by_key) {
+    const std::vector<std::string> parts = absl::StrSplit(key, absl::MaxSplits('/', 2));
+    uint32_t uid = 0;
+    if (parts.size() < 2 || !absl::SimpleAtoi(parts[0], &uid)) continue;
+    by_app[{uid, parts.back()}] += amount;
+    if (parts.size() == 3) by_app[{uid, parts[1]}] -= amount;
+  }
+  std::erase_if(by_app, [](const auto& entry) { return entry.second <= 0; });
+  return by_app;
 }
 
 }  // namespace anelmd

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "daemon/base/caller.h"
@@ -28,5 +30,10 @@ struct Quota {
 // The quotas that a caller must keep within, widest first: its user's, its executable's, and its
 // label's if it has declared one. So a label can only divide what its executable has.
 std::vector<Quota> QuotasOf(const Limits& limits, const Caller& caller);
+
+// Turns amounts by Quota::key, each of which includes those nested in it, into each app's own
+// amount, by user id and app.
+std::map<std::pair<uint32_t, std::string>, int64_t> SplitByApp(
+    const std::map<std::string, int64_t>& by_key);
 
 }  // namespace anelmd

@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "daemon/config/logging.h"
+#include "daemon/config/value_kinds.h"
 #include "daemon/config/values.h"
 #include "daemon/platform/host.h"
 
@@ -15,136 +17,38 @@ namespace {
 
 namespace fs = std::filesystem;
 
-template <typename Value>
-using Setter = void (*)(Settings&, Value);
+using namespace value_kinds;  // NOLINT(google-build-using-namespace): the table's vocabulary
+using std::chrono::seconds;
 
-std::string Trimmed(const std::string& text) {
-  return std::string(absl::StripAsciiWhitespace(text));
+constexpr int kMaxCount = 1'000'000;
+constexpr int64_t kMaxSize = 4096 * kGiB;
+
+SettingValue KvLimit(const Setter<std::optional<int64_t>>& set) {
+  return OrWord("none", [set](Settings& s) { set(s, std::nullopt); }, Size(kMaxSize, set));
 }
 
-std::string Word(const std::string& text) { return absl::AsciiStrToLower(Trimmed(text)); }
-
-// Joins a parser of text, which returns an optional, to the place where its result goes.
-template <typename Parse, typename Set>
-SettingValue Parsed(std::string placeholder, std::string allowed, Parse parse, Set set) {
-  return {std::move(placeholder), std::move(allowed),
-          [parse = std::move(parse), set](const GivenValue& given, const Environment&,
-                                          Settings& settings) {
-            const auto value = parse(given.text);
-            if (value) set(settings, *value);
-            return value.has_value();
-          }};
-}
-
-template <typename Value>
-std::optional<Value> Within(std::optional<Value> value, Value least, Value most) {
-  return value && *value >= least && *value <= most ? value : std::nullopt;
-}
-
-SettingValue Count(int most, Setter<int> set) {
-  const auto parse = [most](const std::string& text) {
-    return Within<int64_t>(ParseCount(text), 1, most);
+SettingValue Downloaders() {
+  SettingValue user = User([](Settings& s, uint32_t id) { s.access.download_users.push_back(id); });
+  user = OrWord("everyone", [](Settings& s) { s.access.everyone_downloads = true; }, user);
+  user = OrWord("admins", [](Settings&) {}, user);
+  const auto clear = [](Settings& s) {
+    s.access.everyone_downloads = false;
+    s.access.download_users.clear();
   };
-  return Parsed("N", fmt::format("a whole number from 1 to {}", most), parse, set);
-}
-
-SettingValue Size(int64_t most, Setter<int64_t> set) {
-  const auto parse = [most](const std::string& text) {
-    return Within(ParseSize(text), kKiB, most);
-  };
-  return Parsed("SIZE",
-                fmt::format("a size from {} to {}, written like 512M, 1GiB, 0.5GB or in bytes",
-                            FormatBytes(kKiB), FormatBytes(most)),
-                parse, set);
-}
-
-SettingValue Duration(Setter<std::chrono::seconds> set) {
-  const auto parse = [](const std::string& text) {
-    return Within<std::chrono::seconds>(ParseDuration(text), std::chrono::seconds(1),
-                                        std::chrono::days(3650));
-  };
-  return Parsed("TIME", "a time from 1s to 3650d, written like 90s, 30m, 1h30m or 7d", parse, set);
-}
-
-template <typename Value>
-SettingValue Choice(const std::vector<std::string>& names, const std::vector<Value>& values,
-                    Value Settings::* field) {
-  const auto parse = [names, values](const std::string& text) -> std::optional<Value> {
-    const auto found = std::ranges::find(names, Word(text));
-    if (found == names.end()) return std::nullopt;
-    return values[found - names.begin()];
-  };
-  return Parsed(absl::StrJoin(names, "|"), "one of " + absl::StrJoin(names, ", "), parse,
-                [field](Settings& settings, const Value& value) { settings.*field = value; });
-}
-
-// Also accepts "auto", for which `unset` leaves the choice to FillDefaults().
-SettingValue OrAuto(SettingValue value, void (*unset)(Settings&)) {
-  value.allowed = "auto, or " + value.allowed;
-  value.store = [store = value.store, unset](const GivenValue& given,
-                                             const Environment& environment, Settings& settings) {
-    if (Word(given.text) != "auto") return store(given, environment, settings);
-    unset(settings);
-    return true;
-  };
-  return value;
-}
-
-SettingValue Path(std::string placeholder, Setter<const fs::path&> set) {
-  return {std::move(placeholder), "a path, in which only a leading ~/ is expanded",
-          [set](const GivenValue& given, const Environment& environment, Settings& settings) {
-            const std::optional<fs::path> path = ResolvePath(given, environment);
-            if (path) set(settings, *path);
-            return path.has_value();
-          }};
-}
-
-SettingValue SocketPath() {
-  return {"PATH", "a path without unix: before it, in which only a leading ~/ is expanded",
-          [](const GivenValue& given, const Environment& environment, Settings& settings) {
-            const std::optional<fs::path> path = ResolvePath(given, environment);
-            if (!path || given.text.starts_with("unix:")) return false;
-            // A relative path stays so, since in full it may be too long for a socket.
-            const bool as_typed = given.folder.empty() && !given.text.starts_with('~');
-            settings.socket = as_typed ? fs::path(given.text) : *path;
-            return true;
-          }};
-}
-
-std::optional<int64_t> ParseMode(const std::string& text) {
-  return Within<int64_t>(ParseCount(text, 8), 0600, 0777);
-}
-
-// Text that can go into an HTTP request as it is.
-std::optional<std::string> ParseVisibleAscii(const std::string& text) {
-  std::string trimmed = Trimmed(text);
-  if (!std::ranges::all_of(trimmed, absl::ascii_isgraph)) return std::nullopt;
-  return trimmed;
-}
-
-std::optional<std::string> ParseEndpoint(const std::string& text) {
-  std::string url = ParseVisibleAscii(text).value_or("");
-  while (url.ends_with('/')) url.pop_back();
-  if (!url.starts_with("https://") && !url.starts_with("http://")) return std::nullopt;
-  return url;
-}
-
-SettingValue Secret(SettingValue value) {
-  value.secret = true;
-  return value;
+  SettingValue list = ListOf(',', clear, user);
+  list.placeholder = "admins|everyone|" + list.placeholder;
+  return list;
 }
 
 std::vector<Setting> MakeTable() {
-  constexpr int kMaxCount = 1'000'000;
   const Settings defaults;
   const Limits& limits = defaults.limits;
-  const std::vector<std::string> log_levels = {"trace", "debug", "info", "warn", "error", "off"};
+  const std::vector<std::string> log_levels = {kLogLevels.begin(), kLogLevels.end()};
   return {
       {"socket", "The Unix socket to listen on. Default: the user's own.", SocketPath()},
       {"socket_mode",
        fmt::format("Who may connect; 666 admits every user. Default: {:o}.", defaults.socket_mode),
-       Parsed("MODE", "an octal mode that lets the owner read and write, such as 600, 660 or 666",
-              ParseMode, [](Settings& s, int64_t mode) { s.socket_mode = mode; })},
+       Mode([](Settings& s, int64_t mode) { s.socket_mode = mode; })},
       {"state_dir", "Where the daemon keeps its files. Default: the user's own.",
        Path("DIR", [](Settings& s, const fs::path& path) { s.state_dir = path; })},
       {"backend", "What computes. Default: auto.",
@@ -162,13 +66,34 @@ std::vector<Setting> MakeTable() {
               {FormChoice::kAuto, FormChoice::kLean, FormChoice::kConservative},
               &Settings::ane_form)},
       {"threads", "Threads for the CPU backend. Default: one for each fast physical core.",
-       OrAuto(Count(1024, [](Settings& s, int count) { s.threads = count; }),
-              [](Settings& s) { s.threads = 0; })},
+       OrWord(
+           "auto", [](Settings& s) { s.threads = 0; },
+           Count(1024, [](Settings& s, int count) { s.threads = count; }))},
       {"kv_budget", "Memory for all KV caches, such as 2G. Default: a quarter of memory.",
-       OrAuto(Size(4096 * kGiB, [](Settings& s, int64_t bytes) { s.kv_budget_bytes = bytes; }),
-              [](Settings& s) { s.kv_budget_bytes = 0; })},
+       OrWord(
+           "auto", [](Settings& s) { s.kv_budget_bytes = 0; },
+           Size(kMaxSize, [](Settings& s, int64_t bytes) { s.kv_budget_bytes = bytes; }))},
+      {"snapshot_disk",
+       fmt::format("Disk for persistent sessions' KV caches; 0 for none. Default: {}.",
+                   FormatBytes(defaults.snapshot_disk_bytes)),
+       OrZero([](Settings& s) { s.snapshot_disk_bytes = 0; },
+              Size(kMaxSize, [](Settings& s, int64_t bytes) { s.snapshot_disk_bytes = bytes; }))},
+      {"idle_exit",
+       fmt::format(
+           "If started through its socket, exit when unused so long, or never. Default: {}m.",
+           *defaults.idle_exit / std::chrono::minutes(1)),
+       OrWord(
+           "never", [](Settings& s) { s.idle_exit.reset(); },
+           Duration([](Settings& s, seconds time) { s.idle_exit = time; }))},
+      {"stop_grace",
+       fmt::format("How long replies may take to finish when told to stop. Default: {}s.",
+                   defaults.stop_grace.count()),
+       OrZero([](Settings& s) { s.stop_grace = {}; },
+              Duration([](Settings& s, seconds time) { s.stop_grace = time; }))},
       {"log_level", fmt::format("How much to log. Default: {}.", defaults.log_level),
        Choice(log_levels, log_levels, &Settings::log_level)},
+      {"log_file", "Where to log, with rotation. Default: standard error.",
+       Path("FILE", [](Settings& s, const fs::path& path) { s.log_file = path; })},
 
       {"limits.connections_per_user",
        fmt::format("Connections open at once. Default: {}.", limits.connections_per_user),
@@ -179,29 +104,63 @@ std::vector<Setting> MakeTable() {
       {"limits.sessions_per_user",
        fmt::format("Sessions kept at once. Default: {}.", limits.sessions_per_user),
        Count(kMaxCount, [](Settings& s, int count) { s.limits.sessions_per_user = count; })},
+      {"limits.kv_per_user", "KV memory in use at once. Default: none.",
+       KvLimit(
+           [](Settings& s, std::optional<int64_t> most) { s.limits.kv_bytes_per_user = most; })},
+      {"limits.connections_per_app",
+       fmt::format("Connections open at once. Default: {}.", limits.connections_per_app),
+       Count(kMaxCount, [](Settings& s, int count) { s.limits.connections_per_app = count; })},
+      {"limits.calls_per_app",
+       fmt::format("Calls in flight at once. Default: {}.", limits.calls_per_app),
+       Count(kMaxCount, [](Settings& s, int count) { s.limits.calls_per_app = count; })},
+      {"limits.sessions_per_app",
+       fmt::format("Sessions kept at once. Default: {}.", limits.sessions_per_app),
+       Count(kMaxCount, [](Settings& s, int count) { s.limits.sessions_per_app = count; })},
+      {"limits.kv_per_app", "KV memory in use at once. Default: none.",
+       KvLimit([](Settings& s, std::optional<int64_t> most) { s.limits.kv_bytes_per_app = most; })},
       {"limits.request_bytes",
        fmt::format("The largest request. Default: {}.", FormatBytes(limits.request_bytes)),
        Size(kGiB, [](Settings& s, int64_t bytes) { s.limits.request_bytes = bytes; })},
       {"limits.session_idle",
        fmt::format("How long an unused session is kept. Default: {}h.",
                    limits.session_idle / std::chrono::hours(1)),
-       Duration([](Settings& s, std::chrono::seconds time) { s.limits.session_idle = time; })},
+       Duration([](Settings& s, seconds time) { s.limits.session_idle = time; })},
+
+      {"models.memory", "Memory for all loaded weights. Default: three quarters of memory.",
+       OrWord(
+           "auto", [](Settings& s) { s.models.memory_budget_bytes = 0; },
+           Size(kMaxSize, [](Settings& s, int64_t most) { s.models.memory_budget_bytes = most; }))},
+      {"models.keep_alive",
+       fmt::format("How long an unused model stays loaded. Default: {}m.",
+                   defaults.models.keep_alive / std::chrono::minutes(1)),
+       OrZero([](Settings& s) { s.models.keep_alive = {}; },
+              Duration([](Settings& s, seconds time) { s.models.keep_alive = time; }))},
+
+      {"access.model_folders", "Folders whose models every user may name. Default: none.",
+       ListOf(
+           ':', [](Settings& s) { s.access.model_folders.clear(); },
+           Path("DIR", [](Settings& s,
+                          const fs::path& path) { s.access.model_folders.push_back(path); }))},
+      {"access.downloads", "Who may download models. Default: admins.", Downloaders()},
+      {"access.download_per_user",
+       fmt::format("How much a user who is not an admin may download. Default: {}.",
+                   FormatBytes(defaults.access.download_bytes_per_user)),
+       Size(kMaxSize, [](Settings& s, int64_t most) { s.access.download_bytes_per_user = most; })},
 
       {"ane.timeout",
        fmt::format("How long a step may hang. Default: {}s.", defaults.ane.timeout.count()),
-       Duration([](Settings& s, std::chrono::seconds time) { s.ane.timeout = time; })},
+       Duration([](Settings& s, seconds time) { s.ane.timeout = time; })},
       {"ane.compile_pause",
        fmt::format("The wait after a failed compile. Default: {}s.",
                    defaults.ane.compile_pause.count()),
-       Duration([](Settings& s, std::chrono::seconds time) { s.ane.compile_pause = time; })},
+       Duration([](Settings& s, seconds time) { s.ane.compile_pause = time; })},
       {"ane.disk",
        fmt::format("Disk for models' programs. Default: {}.", FormatBytes(defaults.ane.disk_bytes)),
-       Size(4096 * kGiB, [](Settings& s, int64_t bytes) { s.ane.disk_bytes = bytes; })},
+       Size(kMaxSize, [](Settings& s, int64_t bytes) { s.ane.disk_bytes = bytes; })},
 
       {"hub.endpoint",
        fmt::format("Where models come from. Default: {}.", defaults.hub.endpoint),
-       Parsed("URL", "a URL that starts with https:// or http://", ParseEndpoint,
-              [](Settings& s, const std::string& url) { s.hub.endpoint = url; }),
+       Url([](Settings& s, const std::string& url) { s.hub.endpoint = url; }),
        {"HF_ENDPOINT"}},
       {"hub.home",
        "The folder of the cache and the token file. Default: ~/.cache/huggingface.",
@@ -225,8 +184,7 @@ std::vector<Setting> MakeTable() {
        {"HF_TOKEN_PATH"}},
       {"hub.token",
        "The access token itself, in place of the file.",
-       Secret(Parsed("TOKEN", "a token in ASCII, without spaces", ParseVisibleAscii,
-                     [](Settings& s, const std::string& token) { s.hub.token = token; })),
+       Token([](Settings& s, const std::string& token) { s.hub.token = token; }),
        {"HF_TOKEN"}},
       {"hub.offline",
        "Use only models that are already cached. Default: false.",
@@ -267,9 +225,19 @@ std::vector<std::string> Setting::Variables() const {
 
 absl::Status Setting::Apply(const GivenValue& given, const Environment& environment,
                             Settings& settings) const {
-  if (value.store(given, environment, settings)) return absl::OkStatus();
-  return Error(Reason::kInvalidRequest, "{}: {} is not allowed; expected {}", given.source,
-               value.secret ? "the value" : fmt::format("'{}'", given.text), value.allowed);
+  std::vector<std::string> items = given.items.value_or(std::vector{given.text});
+  if (value.clear) {
+    value.clear(settings);
+    // Only a file has lists of its own.
+    if (given.folder.empty())
+      items = absl::StrSplit(given.text, value.separator, absl::SkipEmpty());
+  }
+  for (const std::string& item : items) {
+    if (value.store({item, given.source, given.folder}, environment, settings)) continue;
+    return Error(Reason::kInvalidRequest, "{}: {} is not allowed; expected {}", given.source,
+                 value.secret ? "the value" : fmt::format("'{}'", item), value.allowed);
+  }
+  return absl::OkStatus();
 }
 
 std::span<const Setting> AllSettings() {
@@ -277,9 +245,22 @@ std::span<const Setting> AllSettings() {
   return table;
 }
 
+std::vector<Setting> AppSettings(const std::string& app) {
+  const auto count = [&](std::optional<int> AppLimits::* field) {
+    return Count(kMaxCount, [=](Settings& s, int most) { s.limits.apps[app].*field = most; });
+  };
+  return {{"connections", "", count(&AppLimits::connections)},
+          {"calls", "", count(&AppLimits::calls)},
+          {"sessions", "", count(&AppLimits::sessions)},
+          {"kv", "",
+           Size(kMaxSize, [=](Settings& s, int64_t most) { s.limits.apps[app].kv_bytes = most; })}};
+}
+
 absl::Status FillDefaults(const Environment& environment, Settings& settings) {
   if (settings.threads == 0) settings.threads = DefaultThreadCount();
   if (settings.kv_budget_bytes == 0) settings.kv_budget_bytes = PhysicalMemoryBytes() / 4;
+  int64_t& weights_budget = settings.models.memory_budget_bytes;
+  if (weights_budget == 0) weights_budget = PhysicalMemoryBytes() / 4 * 3;
   if (settings.socket.empty()) {
     ASSIGN_OR_RETURN(settings.socket, environment.DefaultSocket());
   }

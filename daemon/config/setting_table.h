@@ -20,6 +20,7 @@ struct GivenValue {
   std::string text;
   std::string source;            // "--threads", "ANELM_THREADS" or "FILE:LINE: threads"
   std::filesystem::path folder;  // of the file that it came from, if it did
+  std::optional<std::vector<std::string>> items;  // in place of `text`, for a list in a file
 };
 
 // What one sort of setting accepts, and where it goes.
@@ -29,6 +30,9 @@ struct SettingValue {
   // False if the value is not allowed.
   std::function<bool(const GivenValue&, const Environment&, Settings&)> store;
   bool secret = false;  // never shown in an error
+  // Set only for a list, for which `store` adds one item.
+  std::function<void(Settings&)> clear;
+  char separator = ',';  // of the items in a variable
 };
 
 struct Setting {
@@ -49,6 +53,9 @@ struct Setting {
 
 // The values of one source must be applied in this order, since a later one may refine an earlier.
 std::span<const Setting> AllSettings();
+
+// The keys of the table [apps."`app`"], which have no flags or variables.
+std::vector<Setting> AppSettings(const std::string& app);
 
 // Gives a default to each setting whose default depends on the machine, if it has no value yet.
 absl::Status FillDefaults(const Environment& environment, Settings& settings);

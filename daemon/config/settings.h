@@ -80,6 +80,7 @@ struct Settings {
   int threads = 1;
   int64_t kv_budget_bytes = 0;
   std::string log_level = "info";
+  std::optional<std::filesystem::path> log_file;  // in place of standard error
   HubSettings hub;
   Limits limits;
   AneSettings ane;

@@ -9,6 +9,8 @@
 
 #include <cerrno>
 
+#include "daemon/platform/folders.h"
+
 namespace anelmd {
 namespace {
 
@@ -36,20 +38,6 @@ UniqueFd NewSocket(const fs::path& path, int (*attach)(int, const sockaddr*, soc
     errno = error;
   }
   return fd;
-}
-
-absl::Status MakeFolders(const fs::path& folder, mode_t mode) {
-  fs::path partial;
-  for (const fs::path& part : folder) {
-    partial /= part;
-    if (access(partial.c_str(), F_OK) == 0) continue;
-    if (mkdir(partial.c_str(), mode) == 0) {
-      chmod(partial.c_str(), mode);  // whatever the umask
-    } else if (errno != EEXIST) {
-      return FileError("create", partial, errno);
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status InUseError(const fs::path& path) {

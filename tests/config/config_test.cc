@@ -133,6 +133,105 @@ TEST_F(ConfigTest, EveryKeyReachesItsField) {
   EXPECT_TRUE(settings.hub.offline);
 }
 
+TEST_F(ConfigTest, TheServicesKeysReachTheirFields) {
+  UseFile(R"(
+    snapshot_disk = "3G"
+    idle_exit = "5m"
+    stop_grace = "7s"
+    log_file = "log/anelmd.log"
+    [limits]
+    kv_per_user = "2G"
+    connections_per_app = 21
+    calls_per_app = 22
+    sessions_per_app = 23
+    kv_per_app = "1G"
+    [apps."com.example.notes"]
+    connections = 31
+    calls = 32
+    sessions = 33
+    kv = "34M"
+    [apps.mail]
+    calls = 2
+    [models]
+    memory = "6G"
+    keep_alive = "1h"
+    [access]
+    model_folders = ["/a:b", "~/models", "near"]
+    downloads = ["root", 501, "502"]
+    download_per_user = "9G"
+  )");
+  const Settings settings = Resolve();
+  EXPECT_EQ(settings.snapshot_disk_bytes, 3 * kGiB);
+  EXPECT_EQ(settings.idle_exit, 5min);
+  EXPECT_EQ(settings.stop_grace, 7s);
+  EXPECT_EQ(settings.log_file, home_.path() / "etc/log/anelmd.log");
+  const Limits& limits = settings.limits;
+  EXPECT_EQ(limits.kv_bytes_per_user, 2 * kGiB);
+  EXPECT_EQ(limits.connections_per_app, 21);
+  EXPECT_EQ(limits.calls_per_app, 22);
+  EXPECT_EQ(limits.sessions_per_app, 23);
+  EXPECT_EQ(limits.kv_bytes_per_app, kGiB);
+  EXPECT_THAT(limits.apps.at("com.example.notes"), testing::FieldsAre(31, 32, 33, 34 * kMiB));
+  EXPECT_EQ(limits.apps.at("mail").calls, 2);
+  EXPECT_EQ(limits.apps.at("mail").sessions, std::nullopt);
+  EXPECT_EQ(settings.models.memory_budget_bytes, 6 * kGiB);
+  EXPECT_EQ(settings.models.keep_alive, 1h);
+  EXPECT_EQ(settings.access.model_folders,
+            (std::vector<fs::path>{"/a:b", home_.path() / "models", home_.path() / "etc/near"}));
+  EXPECT_FALSE(settings.access.everyone_downloads);
+  EXPECT_EQ(settings.access.download_users, (std::vector<uint32_t>{0, 501, 502}));
+  EXPECT_EQ(settings.access.download_bytes_per_user, 9 * kGiB);
+}
+
+TEST_F(ConfigTest, SomeSettingsCanBeTurnedOff) {
+  UseFile("snapshot_disk = 0\n[limits]\nkv_per_app = '1G'\n[models]\nmemory = '1G'");
+  variables_["ANELM_LIMITS_KV_PER_APP"] = "none";
+  variables_["ANELM_MODELS_MEMORY"] = "auto";
+  variables_["ANELM_MODELS_KEEP_ALIVE"] = "0s";
+  const Settings settings = Resolve({"--idle-exit", "Never", "--stop-grace", "0"});
+  EXPECT_EQ(settings.snapshot_disk_bytes, 0);
+  EXPECT_EQ(settings.limits.kv_bytes_per_app, std::nullopt);
+  EXPECT_NEAR(settings.models.memory_budget_bytes, 0.75 * PhysicalMemoryBytes(), 4);
+  EXPECT_EQ(settings.models.keep_alive, 0s);
+  EXPECT_EQ(settings.idle_exit, std::nullopt);
+  EXPECT_EQ(settings.stop_grace, 0s);
+  EXPECT_TRUE(FailsWith(Parse({"--idle-exit", "0"}), kInvalid, "never, or a time"));
+  EXPECT_TRUE(FailsWith(Parse({"--stop-grace", "30"}), kInvalid, "'30'", "90s"));
+}
+
+TEST_F(ConfigTest, AListInAVariableReplacesTheFiles) {
+  UseFile("[access]\nmodel_folders = '/one:folder'\ndownloads = 'everyone'");
+  EXPECT_EQ(Resolve().access.model_folders, std::vector<fs::path>{"/one:folder"});
+  EXPECT_TRUE(Resolve().access.everyone_downloads);
+  variables_["ANELM_ACCESS_MODEL_FOLDERS"] = "/a::/b c:";
+  variables_["ANELM_ACCESS_DOWNLOADS"] = "7, root";
+  EXPECT_EQ(Resolve().access.model_folders, (std::vector<fs::path>{"/a", "/b c"}));
+  EXPECT_FALSE(Resolve().access.everyone_downloads);
+  EXPECT_EQ(Resolve().access.download_users, (std::vector<uint32_t>{7, 0}));
+  variables_["ANELM_ACCESS_DOWNLOADS"] = "admins";
+  EXPECT_FALSE(Resolve().access.everyone_downloads);
+  EXPECT_TRUE(Resolve().access.download_users.empty());
+}
+
+TEST_F(ConfigTest, ABadItemOrAppIsNamed) {
+  UseFile("[access]\ndownloads = ['root', 'no such user']");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "toml:2: access.downloads: 'no such user'", "everyone"));
+  UseFile("[access]\ndownloads = [4294967296]");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "'4294967296'"));
+  UseFile("[access]\nmodel_folders = [['/a']]");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "a list", "a path"));
+  UseFile("[apps.notes]\ncalls = 0");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "toml:2: apps.\"notes\".calls", "from 1 to"));
+  UseFile("[apps.notes]\ncall = 1");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "toml:2", "'call'", "connections, calls"));
+  UseFile("[apps.python3.12]\ncalls = 1");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "quotes around a name that has dots"));
+  UseFile("[apps]\ncalls = 1");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "[apps.\"NAME\"]"));
+  UseFile("[app.notes]\ncalls = 1");
+  EXPECT_TRUE(FailsWith(Parse(), kInvalid, "the table [apps]"));
+}
+
 TEST_F(ConfigTest, TheFlagsThatScriptsRelyOnWork) {
   const Settings settings =
       Resolve({"--socket", "a.sock", "--state-dir", "state", "--config", "/dev/null", "--backend",
@@ -266,6 +365,9 @@ TEST_F(ConfigTest, TheManualListsEverySettingAndItsExampleIsValid) {
   const size_t start = manual.find('\n', manual.find("```toml"));
   UseFile(manual.substr(start, manual.find("```", start) - start));
   EXPECT_EQ(Resolve().weights, WeightsChoice::kInt8);
+  const size_t apps = manual.find('\n', manual.rfind("```toml"));
+  UseFile(manual.substr(apps, manual.find("```", apps) - apps));
+  EXPECT_EQ(Resolve().limits.apps.size(), 2);
 }
 
 }  // namespace
