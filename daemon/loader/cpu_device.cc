@@ -2,20 +2,40 @@
 
 namespace anelmd {
 
+absl::StatusOr<Placement> CpuDevice::Place(const ModelSpec& spec, const ModelWeights& weights,
+                                           WeightsChoice choice, KvLedger& ledger,
+                                           const ProgressCallback& progress,
+                                           const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const auto packed, Pack(spec, weights,
+                                           {.weights = choice,
+                                            .progress = progress,
+                                            .cancellation = &cancellation,
+                                            .cache = &cache_}));
+  return Placement{.backend = cpu::MakeCpuBackend(kernels_, *pool_, packed, ledger),
+                   .bytes_by_format = packed->bytes_by_format};
+}
+
 absl::StatusOr<std::unique_ptr<Backend>> CpuDevice::Load(const ModelSpec& spec,
                                                          const ModelWeights& weights, bool int8,
                                                          KvLedger& ledger,
                                                          const ProgressCallback& progress,
                                                          const Cancellation& cancellation) {
-  const WeightMemory::Turn memory(memory_);
-  ASSIGN_OR_RETURN(const auto packed, cpu::PackModel(kernels_, spec, weights,
-                                                     {.int8 = int8,
-                                                      .threads = pool_->threads(),
-                                                      .max_bytes = memory.left(),
-                                                      .progress = progress,
-                                                      .cancellation = &cancellation}));
-  memory.Charge(packed, static_cast<int64_t>(packed->memory.size()));
+  const WeightsChoice choice = int8 ? WeightsChoice::kInt8 : WeightsChoice::kFp16;
+  ASSIGN_OR_RETURN(const auto packed,
+                   Pack(spec, weights,
+                        {.weights = choice, .progress = progress, .cancellation = &cancellation}));
   return cpu::MakeCpuBackend(kernels_, *pool_, packed, ledger);
+}
+
+absl::StatusOr<std::shared_ptr<const cpu::PackedModel>> CpuDevice::Pack(const ModelSpec& spec,
+                                                                        const ModelWeights& weights,
+                                                                        cpu::PackOptions options) {
+  const WeightMemory::Turn memory(memory_);
+  options.threads = pool_->threads();
+  options.max_bytes = memory.left();
+  ASSIGN_OR_RETURN(auto packed, cpu::PackModel(kernels_, spec, weights, options));
+  memory.Charge(packed, static_cast<int64_t>(packed->memory.bytes.size()));
+  return packed;
 }
 
 }  // namespace anelmd

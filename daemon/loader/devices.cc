@@ -18,7 +18,9 @@ namespace fs = std::filesystem;
 class MachineDevices final : public Devices {
  public:
   MachineDevices(const Settings& settings, std::unique_ptr<cpu::ThreadPool> pool)
-      : settings_(settings), ledger_(settings.kv_budget_bytes), cpu_(std::move(pool), memory_) {}
+      : settings_(settings),
+        ledger_(settings.kv_budget_bytes),
+        cpu_(std::move(pool), memory_, settings.state_dir / "weights", 20 * kGiB) {}
 
   // `library` is the Neural Engine's runtime, or why it is not used.
   absl::Status Start(const Environment& environment, const absl::StatusOr<fs::path>& library) {
@@ -109,12 +111,10 @@ class MachineDevices final : public Devices {
   absl::StatusOr<Placement> PlaceOnCpu(const Model& model, const ProgressCallback& progress,
                                        const Cancellation& cancellation) {
     ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
-    const bool int8 = settings_.weights != WeightsChoice::kFp16;
-    ASSIGN_OR_RETURN(const std::shared_ptr<Backend> backend,
-                     cpu_.Load(model.spec, weights, int8, ledger_, progress, cancellation));
-    return Placement{.backend = backend,
-                     .engine = cpu_engine_.get(),
-                     .bytes_by_format = {{backend->info().weights, backend->info().weight_bytes}}};
+    ASSIGN_OR_RETURN(Placement placement, cpu_.Place(model.spec, weights, settings_.weights,
+                                                     ledger_, progress, cancellation));
+    placement.engine = cpu_engine_.get();
+    return placement;
   }
 
   const Settings settings_;

@@ -1,3 +1,4 @@
-anelm_library(anelm_model PUBLIC anelm_base PRIVATE absl::strings nlohmann_json::nlohmann_json)
+anelm_library(anelm_model
+  PUBLIC anelm_base PRIVATE anelm_platform absl::strings nlohmann_json::nlohmann_json)
 # Every weight passes through this file's loops.
 set_source_files_properties(tensor.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "daemon/base/units.h"
+#include "daemon/model/origin.h"
 
 namespace anelmd {
 namespace {
@@ -115,7 +116,7 @@ absl::StatusOr<std::shared_ptr<const ByteSource>> OpenModelFile(const fs::path& 
   if (!error && type != fs::file_type::regular) {
     return Damaged(path.string(), "is not a regular file");
   }
-  return OpenFile(path);
+  return OpenWithOrigin(path);
 }
 
 absl::StatusOr<std::string> ReadModelText(const fs::path& path, int64_t max_bytes) {

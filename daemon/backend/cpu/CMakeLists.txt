@@ -1,3 +1,3 @@
 add_subdirectory(kernels)
 
-anelm_library(anelm_cpu HOT PUBLIC anelm_backend anelm_cpu_kernels)
+anelm_library(anelm_cpu HOT PUBLIC anelm_backend anelm_cpu_kernels PRIVATE spdlog::spdlog)

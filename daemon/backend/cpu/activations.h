@@ -35,21 +35,28 @@ class FloatRows {
   std::vector<float> values_;
 };
 
-// The input of a matrix product, in the form that its weights want.
+// What a model's matrices multiply. Those of one model may differ.
+struct InputForms {
+  bool floats = false;
+  bool quantized = false;
+};
+
+// The input of matrix products, in the forms that their weights want.
 class Activations {
  public:
-  Activations(const Kernels& kernels, bool quantized, int rows, int columns)
+  Activations(const Kernels& kernels, InputForms forms, int rows, int columns)
       : kernels_(kernels),
-        quantized_(quantized),
+        forms_(forms),
         blocks_per_row_(CeilDiv(columns, kBlock)),
-        floats_(quantized ? 0 : rows, columns),
-        blocks_(quantized ? static_cast<size_t>(rows) * blocks_per_row_ : 0) {}
+        floats_(forms.floats ? rows : 0, columns),
+        blocks_(forms.quantized ? static_cast<size_t>(rows) * blocks_per_row_ : 0) {}
 
   // Sets whole blocks of a row. Threads may set different blocks at once.
   void Set(int row, int first_block, const float* values, int blocks) {
-    if (quantized_) {
+    if (forms_.quantized) {
       kernels_.quantize(values, blocks, &blocks_[row * blocks_per_row_ + first_block]);
-    } else {
+    }
+    if (forms_.floats) {
       std::copy_n(values, blocks * kBlock, floats_.Row(row) + first_block * kBlock);
     }
   }
@@ -60,7 +67,7 @@ class Activations {
 
  private:
   const Kernels& kernels_;
-  bool quantized_;
+  InputForms forms_;
   int blocks_per_row_;
   FloatRows floats_;
   std::vector<ActivationBlock> blocks_;

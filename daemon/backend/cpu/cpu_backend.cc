@@ -14,14 +14,14 @@ int DoublingDepth(const PackedModel& model) {
   const int64_t queries = int64_t{spec.heads} * spec.head_dim;
   const int64_t keys = int64_t{spec.kv_heads} * spec.head_dim;
   const int64_t weights = (2 * queries + 2 * keys + int64_t{3} * spec.ffn_size) * spec.hidden_size;
-  const int float_cost = model.format == WeightFormat::kInt8 ? 2 : 1;
+  const int float_cost = IsQuantized(model.layers.front().up.weight.format()) ? 2 : 1;
   return static_cast<int>(std::clamp<int64_t>(weights / (2 * queries * float_cost), 1, 1 << 20));
 }
 
 BackendInfo Describe(const PackedModel& model) {
   return {.name = "cpu",
-          .weights = std::string(WeightFormatName(model.format)),
-          .weight_bytes = static_cast<int64_t>(model.memory.size()),
+          .weights = model.format_name,
+          .weight_bytes = static_cast<int64_t>(model.memory.bytes.size()),
           .vocab_size = model.spec.vocab_size,
           .context = model.spec.context_length,
           .rows_per_step = Decoder::kMaxRows,

@@ -7,8 +7,14 @@
 namespace anelmd::cpu {
 namespace {
 
-// The panels that kernels like to have together, and that make one block of the feed-forward.
-constexpr int kStripPanels = 2 * kBlock / kLanes;
+// Packed matrices have an even number of panels, and two make one block of the next input.
+constexpr int kBlockPanels = kBlock / kLanes;
+
+// The gates that a thread holds at once, and as many ups: 64 for each row of a full step, which
+// are the four panels that kernels like to have together.
+constexpr int kHeldGates = Decoder::kMaxRows * 2 * kBlock;
+
+int Blocks(const PackedLinear& linear) { return linear.weight.panels() / kBlockPanels; }
 
 // Rows to a task. Sixteen keys share their cache lines.
 constexpr int kTaskRows = 16;
@@ -26,16 +32,17 @@ Decoder::Decoder(const Kernels& kernels, ThreadPool& pool, std::shared_ptr<const
       rotations_(kMaxRows, spec_.head_dim),
       hidden_(kMaxRows, spec_.hidden_size),
       delta_(kMaxRows, spec_.hidden_size),
-      qkv_(kMaxRows, (spec_.heads + 2 * spec_.kv_heads) * spec_.head_dim),
+      key_column_(RoundUp(spec_.heads * spec_.head_dim, kBlock)),
+      value_column_(key_column_ + RoundUp(spec_.kv_heads * spec_.head_dim, kBlock)),
+      qkv_(kMaxRows, value_column_ + spec_.kv_heads * spec_.head_dim),
       attended_(kMaxRows, spec_.heads * spec_.head_dim),
       logits_(1, spec_.vocab_size),
-      hidden_input_(kernels, model_->format == WeightFormat::kInt8, kMaxRows, spec_.hidden_size),
-      attended_input_(kernels, model_->format == WeightFormat::kInt8, kMaxRows,
-                      attended_.columns()),
-      ffn_input_(kernels, model_->format == WeightFormat::kInt8, kMaxRows, spec_.ffn_size) {
+      hidden_input_(kernels, model_->input_forms, kMaxRows, spec_.hidden_size),
+      attended_input_(kernels, model_->input_forms, kMaxRows, attended_.columns()),
+      ffn_input_(kernels, model_->input_forms, kMaxRows, spec_.ffn_size) {
   const std::vector<uint16_t> head(RoundUp(spec_.head_dim, kLanes));
   scratch_.assign(pool.threads(), {FloatRows(1, spec_.hidden_size), FloatRows(1, spec_.head_dim),
-                                   FloatRows(kMaxRows, 2 * kBlock), head, head});
+                                   FloatRows(2, kHeldGates), head, head});
 }
 
 // Calls work(row, scratch) for each row of the step.
@@ -47,13 +54,16 @@ void Decoder::ForEachRow(const Work& work) {
   });
 }
 
-// Calls work(first, last, scratch) on ranges that cover `count` pieces of a matrix. Few rows wait
-// on memory, which likes long runs; many rows wait on arithmetic, which likes even shares.
+// Calls work(first, last, scratch) on ranges that cover `count` blocks of outputs, two at a time.
+// Few rows wait on memory, which likes long runs; many rows wait on arithmetic, which likes even
+// shares.
 template <typename Work>
 void Decoder::ForEachRange(int count, int rows, const Work& work) {
-  const int tasks = std::min(count, pool_.threads() * (rows < 8 ? 2 : 16));
+  const int pairs = CeilDiv(count, 2);
+  const int tasks = std::min(pairs, pool_.threads() * (rows < 8 ? 2 : 16));
   pool_.Run(tasks, [&](int task, int thread) {
-    work(task * count / tasks, (task + 1) * count / tasks, scratch_[thread]);
+    const auto edge = [&](int index) { return std::min(count, index * pairs / tasks * 2); };
+    work(edge(task), edge(task + 1), scratch_[thread]);
   });
 }
 
@@ -94,15 +104,15 @@ void Decoder::Embed(std::span<const PagedEntry> entries) {
 void Decoder::RunLayer(int index, std::span<const PagedEntry> entries) {
   const PackedLayer& layer = model_->layers[index];
   ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.attention_norm, row, own); });
-  Project(layer.qkv, hidden_input_, rows_, qkv_);
+  Project({&layer.query, &layer.key, &layer.value}, hidden_input_, rows_, qkv_);
   ForEachRow([&](int row, Scratch& own) { PlaceHeads(index, row, own); });
   attention_.Run(index, entries, qkv_, attended_);
   ForEachRow([&](int row, Scratch& /*own*/) { attended_input_.SetRow(row, attended_.Row(row)); });
-  Project(layer.attention_output, attended_input_, rows_, delta_);
+  Project({&layer.attention_output}, attended_input_, rows_, delta_);
 
   ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.ffn_norm, row, own); });
-  FeedForward(layer.gate_up);
-  Project(layer.down, ffn_input_, rows_, delta_);
+  FeedForward(layer);
+  Project({&layer.down}, ffn_input_, rows_, delta_);
 }
 
 // Makes a row's queries ready for attention, and writes its keys and values to their page.
@@ -111,40 +121,41 @@ void Decoder::PlaceHeads(int layer, int row, Scratch& scratch) {
   const int size = spec_.head_dim;
   const int padded = RoundUp(size, kLanes);
   float* head = scratch.head.Row(0);
-  const auto take = [&](int index, std::span<const float> gain) {
-    std::copy_n(qkv_.Row(row) + index * size, size, head);
+  const auto take = [&](int column, std::span<const float> gain) {
+    std::copy_n(qkv_.Row(row) + column, size, head);
     if (!gain.empty()) Normalize(head, gain, head);
   };
 
   const float scale = 1.0F / std::sqrt(static_cast<float>(size));
   for (int index = 0; index < spec_.heads; ++index) {
-    take(index, weights.query_norm);
+    take(index * size, weights.query_norm);
     Rotate(row, head);
     float* query = qkv_.Row(row) + index * size;
     for (int i = 0; i < size; ++i) query[i] = head[i] * scale;
   }
   for (int index = 0; index < spec_.kv_heads; ++index) {
-    take(spec_.heads + index, weights.key_norm);
+    take(key_column_ + index * size, weights.key_norm);
     Rotate(row, head);
     kernels_.to_half(head, padded, scratch.key.data());
-    take(spec_.heads + spec_.kv_heads + index, {});
+    take(value_column_ + index * size, {});
     kernels_.to_half(head, padded, scratch.value.data());
     layout_.Write(places_[row].page, layer, index, places_[row].slot, scratch.key.data(),
                   scratch.value.data());
   }
 }
 
-void Decoder::FeedForward(const PackedLinear& gate_up) {
-  const int blocks = gate_up.weight.panels() / kStripPanels;
-  ForEachRange(blocks, rows_, [&](int first, int last, Scratch& own) {
-    for (int block = first; block < last; ++block) {
-      ProjectPanels(gate_up, hidden_input_, rows_, block * kStripPanels, kStripPanels,
-                    own.gate_up.Row(0), own.gate_up.stride());
-      for (int row = 0; row < rows_; ++row) {
-        float* gates = own.gate_up.Row(row);
-        kernels_.swiglu(gates, gates + kBlock, kBlock, gates);
-        ffn_input_.Set(row, block, gates, 1);
-      }
+void Decoder::FeedForward(const PackedLayer& layer) {
+  const int most_blocks = kHeldGates / rows_ / (2 * kBlock) * 2;
+  ForEachRange(Blocks(layer.gate), rows_, [&](int first, int last, Scratch& own) {
+    for (int block = first; block < last; block += most_blocks) {
+      const int blocks = std::min(most_blocks, last - block);
+      const int width = blocks * kBlock;
+      float* gates = own.gates_and_ups.Row(0);
+      float* ups = own.gates_and_ups.Row(1);
+      ProjectBlocks(layer.gate, hidden_input_, rows_, block, blocks, gates, width);
+      ProjectBlocks(layer.up, hidden_input_, rows_, block, blocks, ups, width);
+      kernels_.swiglu(gates, ups, rows_ * width, gates);
+      for (int row = 0; row < rows_; ++row) ffn_input_.Set(row, block, gates + row * width, blocks);
     }
   });
 }
@@ -161,7 +172,7 @@ Logits Decoder::ComputeLogits(std::span<const PagedEntry> entries) {
   }
   const int count = static_cast<int>(finite.size());
   if (count > logits_.rows()) logits_ = FloatRows(count, spec_.vocab_size);
-  if (count > 0) Project(model_->head, hidden_input_, count, logits_);
+  if (count > 0) Project({&model_->head}, hidden_input_, count, logits_);
   // Quantising would otherwise hide an overflow.
   for (int row = 0; row < count; ++row) {
     if (!finite[row]) logits_.Row(row)[0] = std::numeric_limits<float>::quiet_NaN();
@@ -200,22 +211,32 @@ void Decoder::Rotate(int row, float* head) const {
   }
 }
 
-void Decoder::Project(const PackedLinear& linear, const Activations& input, int rows,
-                      FloatRows& output) {
-  // Packed matrices have an even number of panels.
-  ForEachRange(linear.weight.panels() / 2, rows, [&](int first, int last, Scratch& /*own*/) {
-    ProjectPanels(linear, input, rows, 2 * first, 2 * (last - first),
-                  output.Row(0) + 2 * first * kLanes, output.stride());
+void Decoder::Project(std::initializer_list<const PackedLinear*> linears, const Activations& input,
+                      int rows, FloatRows& output) {
+  int blocks = 0;
+  for (const PackedLinear* linear : linears) blocks += Blocks(*linear);
+  ForEachRange(blocks, rows, [&](int first, int last, Scratch& /*own*/) {
+    int start = 0;
+    for (const PackedLinear* linear : linears) {
+      const int from = std::max(first, start);
+      const int to = std::min(last, start + Blocks(*linear));
+      if (from < to) {
+        ProjectBlocks(*linear, input, rows, from - start, to - from, output.Row(0) + from * kBlock,
+                      output.stride());
+      }
+      start += Blocks(*linear);
+    }
   });
 }
 
-void Decoder::ProjectPanels(const PackedLinear& linear, const Activations& input, int rows,
-                            int first_panel, int panels, float* output, size_t stride) const {
-  linear.weight.Multiply(kernels_, input, rows, first_panel, panels, output, stride);
+void Decoder::ProjectBlocks(const PackedLinear& linear, const Activations& input, int rows,
+                            int first_block, int blocks, float* output, size_t stride) const {
+  linear.weight.Multiply(kernels_, input, rows, first_block * kBlockPanels, blocks * kBlockPanels,
+                         output, stride);
   if (linear.bias.empty()) return;
-  const float* bias = &linear.bias[first_panel * kLanes];
+  const float* bias = &linear.bias[first_block * kBlock];
   for (int row = 0; row < rows; ++row) {
-    for (int i = 0; i < panels * kLanes; ++i) output[row * stride + i] += bias[i];
+    for (int i = 0; i < blocks * kBlock; ++i) output[row * stride + i] += bias[i];
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <vector>
@@ -31,16 +32,16 @@ class Decoder {
     int slot;
   };
   struct Scratch {
-    FloatRows row;      // one hidden row
-    FloatRows head;     // one attention head
-    FloatRows gate_up;  // 32 gates and 32 ups for every row
+    FloatRows row;   // one hidden row
+    FloatRows head;  // one attention head
+    FloatRows gates_and_ups;
     std::vector<uint16_t> key, value;
   };
 
   void Embed(std::span<const PagedEntry> entries);
   void RunLayer(int index, std::span<const PagedEntry> entries);
   void PlaceHeads(int layer, int row, Scratch& scratch);
-  void FeedForward(const PackedLinear& gate_up);
+  void FeedForward(const PackedLayer& layer);
   Logits ComputeLogits(std::span<const PagedEntry> entries);
 
   // Adds the last block's output to a hidden row, and sets an input row to its norm. False if
@@ -49,9 +50,11 @@ class Decoder {
   bool Normalize(const float* x, std::span<const float> gain, float* out) const;
   void Rotate(int row, float* head) const;
 
-  void Project(const PackedLinear& linear, const Activations& input, int rows, FloatRows& output);
-  void ProjectPanels(const PackedLinear& linear, const Activations& input, int rows,
-                     int first_panel, int panels, float* output, size_t stride) const;
+  // Puts the outputs side by side, each padded to whole blocks.
+  void Project(std::initializer_list<const PackedLinear*> linears, const Activations& input,
+               int rows, FloatRows& output);
+  void ProjectBlocks(const PackedLinear& linear, const Activations& input, int rows,
+                     int first_block, int blocks, float* output, size_t stride) const;
   template <typename Work>
   void ForEachRow(const Work& work);
   template <typename Work>
@@ -67,7 +70,9 @@ class Decoder {
   int rows_ = 0;
   std::vector<RowPlace> places_;
   FloatRows rotations_;  // each row's cosines, then its sines
-  FloatRows hidden_, delta_, qkv_, attended_, logits_;
+  FloatRows hidden_, delta_;
+  int key_column_, value_column_;  // in `qkv_`
+  FloatRows qkv_, attended_, logits_;
   Activations hidden_input_, attended_input_, ffn_input_;
   std::vector<Scratch> scratch_;  // by thread
 };

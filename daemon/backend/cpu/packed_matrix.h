@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "daemon/backend/cpu/activations.h"
@@ -14,22 +13,25 @@ enum class WeightFormat : uint8_t { kInt8, kF16, kBf16 };
 
 std::string_view WeightFormatName(WeightFormat format);
 
-// A weight matrix as the kernels read it: panels of 16 rows, one after another. It does not own
-// its memory.
+// Whether it multiplies quantised inputs, or floats.
+constexpr bool IsQuantized(WeightFormat format) {
+  return format != WeightFormat::kF16 && format != WeightFormat::kBf16;
+}
+
+// A weight matrix as the kernels read it: panels of 16 rows, one after another. Rows of zeros make
+// up an even number of panels. It does not own its memory.
 class PackedMatrix {
  public:
   PackedMatrix() = default;
-  PackedMatrix(WeightFormat format, int panels, int columns)
-      : format_(format), panels_(panels), columns_(columns) {}
+  PackedMatrix(WeightFormat format, int rows, int columns);
 
+  [[nodiscard]] WeightFormat format() const { return format_; }
   [[nodiscard]] int panels() const { return panels_; }
-  [[nodiscard]] size_t bytes() const { return panels_ * PanelBytes(); }
+  [[nodiscard]] size_t panel_bytes() const { return panel_bytes_; }
+  [[nodiscard]] size_t bytes() const { return panels_ * panel_bytes_; }
 
-  // Gives it bytes() of memory, which must outlive it.
-  void Place(std::byte* memory) { data_ = memory; }
-
-  // Packs 16 rows. False if a value is too large for the format.
-  [[nodiscard]] bool PackPanel(const Kernels& kernels, int panel, const FloatRows& rows) const;
+  // Gives it bytes() of packed weights, which must outlive it.
+  void Place(const std::byte* memory) { data_ = memory; }
 
   void UnpackRow(int row, float* out) const;
 
@@ -39,19 +41,16 @@ class PackedMatrix {
 
  private:
   [[nodiscard]] int blocks() const { return CeilDiv(columns_, kBlock); }
-  [[nodiscard]] size_t PanelBytes() const {
-    return format_ == WeightFormat::kInt8 ? blocks() * sizeof(Int8WeightBlock)
-                                          : sizeof(uint16_t) * kLanes * columns_;
-  }
   template <typename Element>
-  [[nodiscard]] Element* Panel(int panel) const {
-    return reinterpret_cast<Element*>(data_ + panel * PanelBytes());
+  [[nodiscard]] const Element* Panel(int panel) const {
+    return reinterpret_cast<const Element*>(data_ + panel * panel_bytes_);
   }
 
   WeightFormat format_ = WeightFormat::kInt8;
   int panels_ = 0;
   int columns_ = 0;
-  std::byte* data_ = nullptr;
+  size_t panel_bytes_ = 0;
+  const std::byte* data_ = nullptr;
 };
 
 }  // namespace anelmd::cpu

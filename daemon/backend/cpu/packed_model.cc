@@ -1,47 +1,111 @@
 #include "daemon/backend/cpu/packed_model.h"
 
 #include <algorithm>
-#include <atomic>
+#include <map>
 
+#include "daemon/backend/cpu/panel_packer.h"
 #include "daemon/backend/cpu/thread_pool.h"
+#include "daemon/platform/memory.h"
 
 namespace anelmd::cpu {
 namespace {
 
-// Rows of a file's matrix, and where they go in a packed one.
-struct RowRun {
-  const Linear* source;
-  int first_row;
-  int rows;
-  int packed_row;
-};
+enum class Role : uint8_t { kLayer, kHead, kLookup };
 
-// How to fill one packed matrix. Runs are in packed order, and rows between them are zero.
-struct Recipe {
+// One matrix: where it comes from, and where it goes.
+struct Part {
+  Linear source;
   PackedLinear* target;
-  std::vector<RowRun> runs;
-
-  [[nodiscard]] const Tensor& first_tensor() const { return runs.front().source->weight; }
+  Role role = Role::kLayer;
+  size_t offset = 0;  // in the model's memory
 };
 
-Recipe Stack(PackedLinear& target, std::initializer_list<const Linear*> sources) {
-  Recipe recipe{&target, {}};
-  int row = 0;
-  for (const Linear* source : sources) {
-    recipe.runs.push_back({source, 0, source->weight.rows, row});
-    row += source->weight.rows;
+// In the order that a step reads them.
+std::vector<Part> ListParts(const ModelWeights& weights, PackedModel& model) {
+  model.layers.resize(weights.layers.size());
+  std::vector<Part> parts;
+  for (size_t i = 0; i < weights.layers.size(); ++i) {
+    const LayerWeights& from = weights.layers[i];
+    PackedLayer& to = model.layers[i];
+    parts.insert(parts.end(), {{from.query, &to.query},
+                               {from.key, &to.key},
+                               {from.value, &to.value},
+                               {from.attention_output, &to.attention_output},
+                               {from.gate, &to.gate},
+                               {from.up, &to.up},
+                               {from.down, &to.down}});
   }
-  return recipe;
+  parts.push_back({{weights.head.value_or(weights.embedding), {}}, &model.head, Role::kHead});
+  if (weights.head) parts.push_back({{weights.embedding, {}}, &model.embedding, Role::kLookup});
+  return parts;
 }
 
-Recipe Interleave(PackedLinear& target, const Linear& gate, const Linear& up) {
-  Recipe recipe{&target, {}};
-  for (int row = 0; row < gate.weight.rows; row += kBlock) {
-    const int rows = std::min(kBlock, gate.weight.rows - row);
-    recipe.runs.push_back({&gate, row, rows, 2 * row});
-    recipe.runs.push_back({&up, row, rows, 2 * row + kBlock});
+WeightFormat ChooseFormat(const Part& part, WeightsChoice choice) {
+  if (choice != WeightsChoice::kFp16) return WeightFormat::kInt8;
+  return part.source.weight.type == ElementType::kBf16 ? WeightFormat::kBf16 : WeightFormat::kF16;
+}
+
+// Gives each part its format and place, and returns the bytes of all.
+size_t LayOut(std::span<Part> parts, WeightsChoice choice, PackedModel& model) {
+  std::map<std::string, int64_t> bytes_by_name, layer_values_by_name;
+  size_t bytes = 0;
+  for (Part& part : parts) {
+    const Tensor& tensor = part.source.weight;
+    const WeightFormat format = ChooseFormat(part, choice);
+    part.target->weight = {format, tensor.rows, tensor.columns};
+    part.offset = bytes;
+    bytes += part.target->weight.bytes();
+
+    const std::string name(WeightFormatName(format));
+    bytes_by_name[name] += static_cast<int64_t>(part.target->weight.bytes());
+    if (part.role == Role::kLayer) layer_values_by_name[name] += tensor.rows * tensor.columns;
+    if (part.role == Role::kLookup) continue;
+    (IsQuantized(format) ? model.input_forms.quantized : model.input_forms.floats) = true;
   }
-  return recipe;
+  const auto count = [](const auto& entry) { return entry.second; };
+  model.format_name = std::ranges::max_element(layer_values_by_name, {}, count)->first;
+  model.bytes_by_format.assign(bytes_by_name.begin(), bytes_by_name.end());
+  return bytes;
+}
+
+std::optional<WeightKey> KeyOf(std::span<const Part> parts) {
+  WeightKey key{.recipe = fmt::format("packing {}\n", kPackingVersion)};
+  const Origin* last = nullptr;
+  for (const Part& part : parts) {
+    const Tensor& tensor = part.source.weight;
+    const Origin* origin = OriginOf(*tensor.source);
+    if (origin == nullptr) return std::nullopt;
+    if (last == nullptr) key.origin = *origin;
+    if (std::exchange(last, origin) != origin) {
+      key.recipe += fmt::format("{} {}\n", origin->path.string(), origin->stamp);
+    }
+    key.recipe +=
+        fmt::format("{} {}x{} {} {}\n", tensor.offset, tensor.rows, tensor.columns,
+                    static_cast<int>(tensor.type), WeightFormatName(part.target->weight.format()));
+  }
+  return key;
+}
+
+absl::StatusOr<PackedBytes> PackMatrices(const Kernels& kernels, std::span<const Part> parts,
+                                         size_t bytes, ThreadPool& pool,
+                                         const PackOptions& options) {
+  ASSIGN_OR_RETURN(PageBuffer buffer, PageBuffer::Allocate(bytes));
+  Progress progress{Progress::Stage::kLoading, 0, static_cast<int64_t>(bytes)};
+  for (const Part& part : parts) {
+    if (options.cancellation != nullptr) RETURN_IF_ERROR(options.cancellation->Check());
+    const PackedMatrix& matrix = part.target->weight;
+    std::vector packers(pool.threads(), PanelPacker(kernels, part.source.weight, matrix.format()));
+    std::vector<absl::Status> results(pool.threads());
+    pool.Run(matrix.panels(), [&](int panel, int thread) {
+      std::byte* out = buffer.data() + part.offset + panel * matrix.panel_bytes();
+      if (results[thread].ok()) results[thread] = packers[thread].Pack(panel, out);
+    });
+    for (const absl::Status& result : results) RETURN_IF_ERROR(result);
+    progress.done += static_cast<int64_t>(matrix.bytes());
+    if (options.progress) options.progress(progress);
+  }
+  const auto owner = std::make_shared<const PageBuffer>(std::move(buffer));
+  return PackedBytes{{owner->data(), bytes}, owner};
 }
 
 absl::StatusOr<std::vector<float>> ReadVector(const Tensor& tensor) {
@@ -50,87 +114,9 @@ absl::StatusOr<std::vector<float>> ReadVector(const Tensor& tensor) {
   return values;
 }
 
-absl::Status PackBias(const Recipe& recipe) {
-  const Linear* last_read = nullptr;
-  std::vector<float> bias;
-  for (const RowRun& run : recipe.runs) {
-    if (!run.source->bias) continue;
-    if (std::exchange(last_read, run.source) != run.source) {
-      ASSIGN_OR_RETURN(bias, ReadVector(*run.source->bias));
-    }
-    recipe.target->bias.resize(static_cast<size_t>(recipe.target->weight.panels()) * kLanes);
-    std::copy_n(bias.begin() + run.first_row, run.rows,
-                recipe.target->bias.begin() + run.packed_row);
-  }
-  return absl::OkStatus();
-}
-
-// One thread's scratch memory and first failure.
-class PanelPacker {
- public:
-  PanelPacker(const Kernels& kernels, const Recipe& recipe)
-      : kernels_(kernels),
-        recipe_(recipe),
-        columns_(recipe.first_tensor().columns),
-        dense_(static_cast<size_t>(kLanes) * columns_),
-        rows_(kLanes, columns_) {}
-
-  void Pack(int panel) {
-    if (status_.ok()) status_ = TryPack(panel);
-  }
-  [[nodiscard]] const absl::Status& status() const { return status_; }
-
- private:
-  absl::Status TryPack(int panel) {
-    const int top = panel * kLanes;
-    std::ranges::fill(dense_, 0.0F);
-    const Tensor* tensor = &recipe_.first_tensor();
-    for (const RowRun& run : recipe_.runs) {
-      const int first = std::max(top, run.packed_row);
-      const int count = std::min(top + kLanes, run.packed_row + run.rows) - first;
-      if (count <= 0) continue;
-      tensor = &run.source->weight;
-      RETURN_IF_ERROR(
-          tensor->ReadRows(run.first_row + first - run.packed_row,
-                           std::span(dense_).subspan((first - top) * columns_, count * columns_)));
-    }
-    for (int row = 0; row < kLanes; ++row) {
-      std::copy_n(&dense_[row * columns_], columns_, rows_.Row(row));
-    }
-    if (recipe_.target->weight.PackPanel(kernels_, panel, rows_)) return absl::OkStatus();
-    return Error(Reason::kModelCorrupt,
-                 "tensor {} holds a value too large for 16 bits, which no trained model has; get "
-                 "the model again",
-                 tensor->name);
-  }
-
-  const Kernels& kernels_;
-  const Recipe& recipe_;
-  size_t columns_;
-  std::vector<float> dense_;
-  FloatRows rows_;
-  absl::Status status_;
-};
-
-absl::Status PackMatrices(const Kernels& kernels, std::span<const Recipe> recipes,
-                          int64_t total_bytes, const PackOptions& options) {
-  // The serving pool is not ours to hold for seconds.
-  ASSIGN_OR_RETURN(const auto pool, ThreadPool::Create(options.threads));
-  Progress progress{Progress::Stage::kLoading, 0, total_bytes};
-  for (const Recipe& recipe : recipes) {
-    if (options.cancellation != nullptr) RETURN_IF_ERROR(options.cancellation->Check());
-    std::vector<PanelPacker> packers(pool->threads(), PanelPacker(kernels, recipe));
-    pool->Run(recipe.target->weight.panels(),
-              [&](int panel, int thread) { packers[thread].Pack(panel); });
-    for (const PanelPacker& packer : packers) RETURN_IF_ERROR(packer.status());
-    RETURN_IF_ERROR(PackBias(recipe));
-    progress.done += static_cast<int64_t>(recipe.target->weight.bytes());
-    if (options.progress) options.progress(progress);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status ReadNorms(const ModelWeights& weights, PackedModel& model) {
+// They are too few to be worth keeping in the cache.
+absl::Status ReadVectors(const ModelWeights& weights, std::span<const Part> parts,
+                         PackedModel& model) {
   for (size_t i = 0; i < weights.layers.size(); ++i) {
     const LayerWeights& from = weights.layers[i];
     PackedLayer& to = model.layers[i];
@@ -142,20 +128,21 @@ absl::Status ReadNorms(const ModelWeights& weights, PackedModel& model) {
     }
   }
   ASSIGN_OR_RETURN(model.final_norm, ReadVector(weights.final_norm));
+  for (const Part& part : parts) {
+    if (!part.source.bias) continue;
+    ASSIGN_OR_RETURN(part.target->bias, ReadVector(*part.source.bias));
+    part.target->bias.resize(static_cast<size_t>(part.target->weight.panels()) * kLanes);
+  }
   return absl::OkStatus();
 }
 
-WeightFormat ChooseFormat(std::span<const Recipe> recipes, bool int8) {
-  if (int8) return WeightFormat::kInt8;
-  for (const Recipe& recipe : recipes) {
-    for (const RowRun& run : recipe.runs) {
-      if (run.source->weight.type != ElementType::kBf16) return WeightFormat::kF16;
-    }
-  }
-  return WeightFormat::kBf16;
-}
-
 }  // namespace
+
+int64_t PackedSize(const ModelWeights& weights, WeightsChoice choice) {
+  PackedModel model;
+  std::vector<Part> parts = ListParts(weights, model);
+  return static_cast<int64_t>(LayOut(parts, choice, model));
+}
 
 absl::StatusOr<std::shared_ptr<const PackedModel>> PackModel(const Kernels& kernels,
                                                              const ModelSpec& spec,
@@ -163,46 +150,31 @@ absl::StatusOr<std::shared_ptr<const PackedModel>> PackModel(const Kernels& kern
                                                              const PackOptions& options) {
   auto model = std::make_shared<PackedModel>();
   model->spec = spec;
-  model->layers.resize(weights.layers.size());
+  std::vector<Part> parts = ListParts(weights, *model);
+  const size_t bytes = LayOut(parts, options.weights, *model);
+  if (std::cmp_greater(bytes, options.max_bytes)) {
+    return Error(
+        Reason::kOutOfMemory,
+        "its {} weights need {}, but {} of memory is left for models; {}, or delete the "
+        "sessions that keep others loaded",
+        model->format_name, FormatBytes(static_cast<int64_t>(bytes)),
+        FormatBytes(std::max<int64_t>(options.max_bytes, 0)),
+        model->input_forms.quantized ? "pick a smaller model" : "start anelmd with --weights int8");
+  }
+  RETURN_IF_ERROR(ReadVectors(weights, parts, *model));
 
-  const Linear embedding{weights.embedding, {}};
-  const Linear head{weights.head.value_or(weights.embedding), {}};
-  std::vector<Recipe> recipes;
-  for (size_t i = 0; i < weights.layers.size(); ++i) {
-    const LayerWeights& from = weights.layers[i];
-    PackedLayer& to = model->layers[i];
-    recipes.push_back(Stack(to.qkv, {&from.query, &from.key, &from.value}));
-    recipes.push_back(Stack(to.attention_output, {&from.attention_output}));
-    recipes.push_back(Interleave(to.gate_up, from.gate, from.up));
-    recipes.push_back(Stack(to.down, {&from.down}));
+  // The serving pool is not ours to hold for seconds.
+  ASSIGN_OR_RETURN(const auto pool, ThreadPool::Create(options.threads));
+  const std::optional<WeightKey> key = options.cache == nullptr ? std::nullopt : KeyOf(parts);
+  if (auto cached = key ? options.cache->Find(*key, bytes, *pool) : std::nullopt) {
+    model->memory = *std::move(cached);
+    const auto total = static_cast<int64_t>(bytes);
+    if (options.progress) options.progress({Progress::Stage::kLoading, total, total});
+  } else {
+    ASSIGN_OR_RETURN(model->memory, PackMatrices(kernels, parts, bytes, *pool, options));
+    if (key) options.cache->Store(*key, model->memory, model);
   }
-  recipes.push_back(Stack(model->head, {&head}));
-  if (weights.head) recipes.push_back(Stack(model->embedding, {&embedding}));
-
-  model->format = ChooseFormat(recipes, options.int8);
-  int64_t bytes = 0;
-  for (const Recipe& recipe : recipes) {
-    const int rows = RoundUp(recipe.runs.back().packed_row + recipe.runs.back().rows, kBlock);
-    recipe.target->weight = {model->format, rows / kLanes, recipe.first_tensor().columns};
-    bytes += static_cast<int64_t>(recipe.target->weight.bytes());
-  }
-  if (bytes > options.max_bytes) {
-    return Error(Reason::kOutOfMemory,
-                 "its {} weights need {}, but {} of memory is left for models; {}, or delete the "
-                 "sessions that keep others loaded",
-                 WeightFormatName(model->format), FormatBytes(bytes),
-                 FormatBytes(std::max<int64_t>(options.max_bytes, 0)),
-                 options.int8 ? "pick a smaller model" : "start anelmd with --weights int8");
-  }
-  ASSIGN_OR_RETURN(model->memory, PageBuffer::Allocate(bytes));
-  std::byte* next = model->memory.data();
-  for (const Recipe& recipe : recipes) {
-    recipe.target->weight.Place(next);
-    next += recipe.target->weight.bytes();
-  }
-
-  RETURN_IF_ERROR(ReadNorms(weights, *model));
-  RETURN_IF_ERROR(PackMatrices(kernels, recipes, bytes, options));
+  for (const Part& part : parts) part.target->weight.Place(&model->memory.bytes[part.offset]);
   if (!weights.head) model->embedding = model->head;
   return model;
 }

@@ -113,7 +113,8 @@ TEST_P(AneTest, AModelOfSeveralProgramsAgreesWithTheCpu) {
 
   const cpu::Kernels& kernels = *cpu::SupportedKernels().front();
   const auto pool = Must(cpu::ThreadPool::Create(1));
-  const auto packed = Must(cpu::PackModel(kernels, model_.spec, model_.weights, {.int8 = false}));
+  const auto packed =
+      Must(cpu::PackModel(kernels, model_.spec, model_.weights, {.weights = WeightsChoice::kFp16}));
   const auto cpu = cpu::MakeCpuBackend(kernels, *pool, packed, ledger_);
   // Thirteen times the conformance suite's depth, so about four times its error.
   EXPECT_LT(test::RelativeError(test::Feed(*backend_, backend_->Open(), text_.first(20), 8),

@@ -1,5 +1,6 @@
 #include "daemon/backend/cpu/cpu_backend.h"
 
+#include <array>
 #include <cmath>
 
 #include "daemon/backend/cpu/kernels/dispatch.h"
@@ -10,7 +11,10 @@
 namespace anelmd::test {
 namespace {
 
-std::shared_ptr<Backend> Make(const TinyModel& model, KvLedger& ledger, bool int8, int threads,
+constexpr std::array kChoices = {WeightsChoice::kFp16, WeightsChoice::kInt8};
+
+std::shared_ptr<Backend> Make(const TinyModel& model, KvLedger& ledger, WeightsChoice weights,
+                              int threads,
                               const cpu::Kernels& kernels = *cpu::SupportedKernels().front()) {
   struct Parts {
     std::unique_ptr<cpu::ThreadPool> pool;
@@ -18,15 +22,17 @@ std::shared_ptr<Backend> Make(const TinyModel& model, KvLedger& ledger, bool int
   };
   auto parts = std::make_shared<Parts>();
   parts->pool = Must(cpu::ThreadPool::Create(threads));
-  const auto packed =
-      Must(cpu::PackModel(kernels, model.spec, model.weights, {.int8 = int8, .threads = threads}));
+  const auto packed = Must(
+      cpu::PackModel(kernels, model.spec, model.weights, {.weights = weights, .threads = threads}));
   parts->backend = cpu::MakeCpuBackend(kernels, *parts->pool, packed, ledger);
   return {parts, parts->backend.get()};
 }
 
-BackendCase Case(const char* name, bool int8, double tolerance) {
+BackendCase Case(const char* name, WeightsChoice weights, double tolerance) {
   return {name,
-          [int8](const TinyModel& model, KvLedger& ledger) { return Make(model, ledger, int8, 2); },
+          [weights](const TinyModel& model, KvLedger& ledger) {
+            return Make(model, ledger, weights, 2);
+          },
           tolerance};
 }
 
@@ -35,7 +41,8 @@ BackendCase Case(const char* name, bool int8, double tolerance) {
 // transformers itself is off by up to 5.4% on them once each product's operands are rounded in
 // blocks of 32.
 INSTANTIATE_TEST_SUITE_P(Cpu, BackendConformance,
-                         ::testing::Values(Case("Bits16", false, 2e-3), Case("Int8", true, 6e-2)),
+                         ::testing::Values(Case("Bits16", WeightsChoice::kFp16, 2e-3),
+                                           Case("Int8", WeightsChoice::kInt8, 6e-2)),
                          BackendConformance::Name);
 
 TEST(CpuBackendTest, ThreadsAndInstructionSetsGiveTheSameBits) {
@@ -43,9 +50,9 @@ TEST(CpuBackendTest, ThreadsAndInstructionSetsGiveTheSameBits) {
   for (const std::string name : {"llama-bias", "qwen3"}) {
     const TinyModel model(name);
     const auto tokens = model.RandomTokens(280, 1);
-    for (const bool int8 : {false, true}) {
+    for (const WeightsChoice weights : kChoices) {
       const auto run = [&](int threads, const cpu::Kernels& kernels) {
-        const auto backend = Make(model, ledger, int8, threads, kernels);
+        const auto backend = Make(model, ledger, weights, threads, kernels);
         return Feed(*backend, backend->Open(), tokens, 4 * threads - 3);
       };
       const std::vector<float> expected = run(1, cpu::kScalarKernels);
@@ -64,13 +71,13 @@ TEST(CpuBackendTest, TheContextIsWhatTheKvBudgetHolds) {
   const int64_t bytes_per_token =
       2 * 2 * model.spec.layers * model.spec.kv_heads * model.spec.head_dim;
   KvLedger ledger(100 * bytes_per_token);
-  EXPECT_EQ(Make(model, ledger, true, 1)->info().context, 96);
+  EXPECT_EQ(Make(model, ledger, WeightsChoice::kInt8, 1)->info().context, 96);
 }
 
 TEST(CpuBackendTest, WeightsThatCannotFitAreRefusedWithBothSizes) {
   const TinyModel model("llama2");
   EXPECT_TRUE(FailsWith(cpu::PackModel(cpu::kScalarKernels, model.spec, model.weights,
-                                       {.int8 = false, .max_bytes = 1024}),
+                                       {.weights = WeightsChoice::kFp16, .max_bytes = 1024}),
                         Reason::kOutOfMemory, "KiB, but 1.0 KiB", "--weights int8"));
 }
 
@@ -87,10 +94,10 @@ TEST(CpuBackendTest, AWeightTooLargeForItsFormatIsNamed) {
   const TempDir dir;
   TinyModel model("llama2");
   Fill(dir, model.weights.layers[1].down.weight, 1e9F);
-  for (const bool int8 : {false, true}) {
-    EXPECT_TRUE(
-        FailsWith(cpu::PackModel(cpu::kScalarKernels, model.spec, model.weights, {.int8 = int8}),
-                  Reason::kModelCorrupt, "layers.1.mlp.down_proj"));
+  for (const WeightsChoice weights : kChoices) {
+    EXPECT_TRUE(FailsWith(
+        cpu::PackModel(cpu::kScalarKernels, model.spec, model.weights, {.weights = weights}),
+        Reason::kModelCorrupt, "layers.1.mlp.down_proj"));
   }
 }
 
@@ -99,8 +106,8 @@ TEST(CpuBackendTest, AnOverflowShowsInTheLogits) {
   TinyModel model("llama2");
   Fill(dir, model.weights.layers[1].ffn_norm, 1e30F);
   KvLedger ledger(kGiB);
-  for (const bool int8 : {false, true}) {
-    const auto backend = Make(model, ledger, int8, 1);
+  for (const WeightsChoice weights : kChoices) {
+    const auto backend = Make(model, ledger, weights, 1);
     const auto logits = Feed(*backend, backend->Open(), model.RandomTokens(1, 1), 1);
     EXPECT_FALSE(std::ranges::all_of(logits, [](float x) { return std::isfinite(x); }));
   }

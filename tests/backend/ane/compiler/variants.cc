@@ -70,8 +70,8 @@ void Randomize(Tensor& tensor, int rows, int columns, float spread) {
 std::vector<float> CpuLogits(const TinyModel& model, const ModelWeights& weights) {
   const cpu::Kernels& kernels = *cpu::SupportedKernels().front();
   const auto pool = Must(cpu::ThreadPool::Create(1));
-  const auto packed =
-      Must(cpu::PackModel(kernels, model.spec, weights, {.int8 = false, .threads = 1}));
+  const auto packed = Must(cpu::PackModel(kernels, model.spec, weights,
+                                          {.weights = WeightsChoice::kFp16, .threads = 1}));
   KvLedger ledger(kGiB);
   const auto backend = cpu::MakeCpuBackend(kernels, *pool, packed, ledger);
   return Feed(*backend, backend->Open(), model.tokens, 16);
