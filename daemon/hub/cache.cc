@@ -20,6 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kRepoPrefix = "models--";
 constexpr std::string_view kOurFolder = ".anelm";
+constexpr std::string_view kFetchRecordFormat = "1 ";
 constexpr int64_t kMaxListingBytes = 64 * kMiB;
 constexpr mode_t kLockMode = 0664;  // so that the users of a shared cache can all take it
 
@@ -55,12 +56,32 @@ bool IsSameFile(int fd, const fs::path& path) {
          opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
+std::vector<fs::path> RefsIn(const fs::path& folder) {
+  std::vector<fs::path> refs;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (SizeOfFile(entry->path()).has_value() && entry->path().extension() != ".tmp") {
+      refs.push_back(entry->path());
+    }
+  }
+  return refs;
+}
+
 }  // namespace
 
 std::optional<int64_t> SizeOfFile(const fs::path& path) {
   struct stat info = {};
   if (stat(path.c_str(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
   return info.st_size;
+}
+
+std::optional<std::string> StampOfFile(const fs::path& path) {
+  const std::optional<int64_t> size = SizeOfFile(path);
+  std::error_code error;
+  const auto time = fs::last_write_time(path, error).time_since_epoch();
+  if (!size.has_value() || error) return std::nullopt;
+  return fmt::format("{} {}", *size, static_cast<int64_t>(time.count()));
 }
 
 std::vector<std::string> NamesIn(const fs::path& folder) {
@@ -98,14 +119,10 @@ fs::path RepoCache::Snapshot(std::string_view commit) const {
 
 std::vector<std::string> RepoCache::Revisions() const {
   const fs::path refs = folder_ / "refs";
+  const std::vector<fs::path> files = RefsIn(refs);
   std::vector<std::string> revisions;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(refs, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (SizeOfFile(entry->path()).has_value() && entry->path().extension() != ".tmp") {
-      revisions.push_back(entry->path().lexically_relative(refs).string());
-    }
-  }
+  revisions.reserve(files.size());
+  for (const fs::path& file : files) revisions.push_back(file.lexically_relative(refs).string());
   return revisions;
 }
 
@@ -206,6 +223,43 @@ absl::Status RepoCache::Link(std::string_view commit, const RepoFile& file) cons
     if (rename(Blob(file).c_str(), link.c_str()) == 0) return absl::OkStatus();
   }
   return FileError("create", link, errno);
+}
+
+fs::path RepoCache::FetchRecord(std::string_view hash) const {
+  return folder_ / kOurFolder / "fetched" / hash;
+}
+
+absl::Status RepoCache::MarkFetched(const RepoFile& file) const {
+  return Store(FetchRecord(file.hash),
+               fmt::format("{}{}", kFetchRecordFormat, StampOfFile(Blob(file)).value_or("begun")));
+}
+
+bool RepoCache::WasFetched(std::string_view hash) const {
+  return SizeOfFile(FetchRecord(hash)).has_value();
+}
+
+std::set<std::string> RepoCache::FetchedStamps() const {
+  std::set<std::string> stamps;
+  for (const std::string& hash : NamesIn(FetchRecord(""))) {
+    const std::string text = ReadFile(FetchRecord(hash), kKiB).value_or("");
+    if (text.starts_with(kFetchRecordFormat)) stamps.insert(text.substr(kFetchRecordFormat.size()));
+  }
+  return stamps;
+}
+
+bool RepoCache::WasPulled(std::string_view commit) const {
+  return SizeOfFile(folder_ / kOurFolder / "trees" / fmt::format("{}.json", commit)).has_value();
+}
+
+std::vector<fs::path> RepoCache::RecordsOf(std::string_view commit) const {
+  std::vector<fs::path> records = {folder_ / ".no_exist" / commit};
+  for (const fs::path& base : {folder_, folder_ / kOurFolder}) {
+    for (const fs::path& ref : RefsIn(base / "refs")) {
+      if (WithoutOuterSpace(ReadFile(ref, kKiB).value_or("")) == commit) records.push_back(ref);
+    }
+    records.push_back(base / "trees" / fmt::format("{}.json", commit));
+  }
+  return records;
 }
 
 }  // namespace anelmd

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,9 @@ namespace anelmd {
 // The size of a regular file, following links.
 std::optional<int64_t> SizeOfFile(const std::filesystem::path& path);
 
+// A regular file's size and time, following links, as text that changes when it is written.
+std::optional<std::string> StampOfFile(const std::filesystem::path& path);
+
 // The names in a folder, sorted. Empty if it cannot be read.
 std::vector<std::string> NamesIn(const std::filesystem::path& folder);
 
@@ -30,6 +34,7 @@ std::vector<std::string> NamesIn(const std::filesystem::path& folder);
 //                       .no_exist/COMMIT/PATH  says that the commit has no such file
 //                       trees/COMMIT.json      the commit's listing
 //                       .anelm/{refs,trees}/   our own, which huggingface_hub ignores
+//                       .anelm/fetched/HASH    says that we downloaded the blob, and its stamp
 //
 // Every change is atomic, so threads and processes may share it. Arguments must be safe in paths.
 class RepoCache {
@@ -39,6 +44,7 @@ class RepoCache {
   // The ids that the cache's folders stand for, not checked.
   static std::vector<std::string> RepoIds(const std::filesystem::path& cache);
 
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
   [[nodiscard]] std::filesystem::path Blob(const RepoFile& file) const;
   [[nodiscard]] std::filesystem::path PartialBlob(const RepoFile& file) const;
   [[nodiscard]] std::filesystem::path Snapshot(std::string_view commit) const;
@@ -68,6 +74,17 @@ class RepoCache {
 
   // Points the snapshot's file at its blob. The caller holds the blob's lock.
   absl::Status Link(std::string_view commit, const RepoFile& file) const;
+
+  // Notes that we download a blob: before, and again once it is whole. The caller holds its lock.
+  absl::Status MarkFetched(const RepoFile& file) const;
+  [[nodiscard]] std::filesystem::path FetchRecord(std::string_view hash) const;
+  [[nodiscard]] bool WasFetched(std::string_view hash) const;
+  // Those of the blobs as we left them. One that another tool has fetched anew has another.
+  [[nodiscard]] std::set<std::string> FetchedStamps() const;
+  [[nodiscard]] bool WasPulled(std::string_view commit) const;
+
+  // The refs to a commit, and its listings and marks. Some may not exist.
+  [[nodiscard]] std::vector<std::filesystem::path> RecordsOf(std::string_view commit) const;
 
  private:
   std::filesystem::path cache_;

@@ -1,10 +1,8 @@
 #include "daemon/hub/download.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstdio>
@@ -15,6 +13,7 @@
 
 #include "daemon/base/files.h"
 #include "daemon/base/units.h"
+#include "daemon/hub/digest.h"
 #include "daemon/hub/names.h"
 
 namespace anelmd {
@@ -27,39 +26,19 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kReportInterval{100};
 constexpr int64_t kReportSteps = 100;
 
-// The hash that names a file's blob, over the bytes seen so far.
-class BlobHash {
- public:
-  explicit BlobHash(const RepoFile& file) {
-    const bool git = IsSha1(file.hash);
-    ANELM_CHECK(context_ != nullptr &&
-                EVP_DigestInit_ex(context_.get(), git ? EVP_sha1() : EVP_sha256(), nullptr) == 1);
-    if (git) Add(fmt::format("blob {}", file.size) + '\0');
-  }
-
-  void Add(std::string_view bytes) { EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()); }
-
-  std::string Finish() {
-    std::array<unsigned char, EVP_MAX_MD_SIZE> digest = {};
-    unsigned size = 0;
-    EVP_DigestFinal_ex(context_.get(), digest.data(), &size);
-    std::string hex;
-    for (const unsigned char byte : std::span(digest).first(size)) {
-      hex += fmt::format("{:02x}", byte);
-    }
-    return hex;
-  }
-
- private:
-  std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context_{EVP_MD_CTX_new(),
-                                                                   EVP_MD_CTX_free};
-};
+// Begins the hash that names a file's blob.
+Digest BlobHash(const RepoFile& file) {
+  const bool git = IsSha1(file.hash);
+  Digest hash(git ? EVP_sha1() : EVP_sha256());
+  if (git) hash.Add(fmt::format("blob {}", file.size) + '\0');
+  return hash;
+}
 
 // Deletes a blob that has the right size and the wrong content. The caller holds its lock.
 absl::Status DiscardIfDamaged(const RepoFile& file, const fs::path& blob,
                               const Cancellation& cancellation) {
   ASSIGN_OR_RETURN(const auto source, OpenFile(blob));
-  BlobHash hash(file);
+  Digest hash = BlobHash(file);
   std::string buffer;
   for (int64_t offset = 0; offset < file.size; offset += kMiB) {
     RETURN_IF_ERROR(cancellation.Check());
@@ -75,7 +54,10 @@ absl::Status DiscardIfDamaged(const RepoFile& file, const fs::path& blob,
 class PartialBlob final : public BodySink {
  public:
   PartialBlob(const RepoFile& file, fs::path path, std::function<void(int64_t)> on_growth)
-      : file_(file), path_(std::move(path)), on_growth_(std::move(on_growth)), hash_(file) {}
+      : file_(file),
+        path_(std::move(path)),
+        on_growth_(std::move(on_growth)),
+        hash_(BlobHash(file)) {}
 
   // Takes up what an earlier run left.
   absl::Status Open(const Cancellation& cancellation) {
@@ -95,12 +77,14 @@ class PartialBlob final : public BodySink {
   }
 
   [[nodiscard]] int64_t size() const override { return size_; }
+  [[nodiscard]] int64_t received() const { return received_; }
 
   absl::Status Append(std::string_view bytes) override {
     if (std::ssize(bytes) > file_.size - size_) return Discard("is longer than the Hub lists it");
     RETURN_IF_ERROR(WriteAll(fd_.get(), bytes, path_));
     hash_.Add(bytes);
     size_ += std::ssize(bytes);
+    received_ += std::ssize(bytes);
     on_growth_(size_);
     return absl::OkStatus();
   }
@@ -133,9 +117,10 @@ class PartialBlob final : public BodySink {
   const RepoFile& file_;
   fs::path path_;
   std::function<void(int64_t)> on_growth_;
-  BlobHash hash_;
+  Digest hash_;
   UniqueFd fd_;
   int64_t size_ = 0;
+  int64_t received_ = 0;  // in this run
 };
 
 }  // namespace
@@ -177,8 +162,12 @@ class Downloader::Meter {
 };
 
 Downloader::Downloader(RemoteRepo& remote, const RepoCache& cache, std::string commit,
-                       const Cancellation& cancellation)
-    : remote_(remote), cache_(cache), commit_(std::move(commit)), cancellation_(cancellation) {}
+                       const DownloadQuota* quota, const Cancellation& cancellation)
+    : remote_(remote),
+      cache_(cache),
+      commit_(std::move(commit)),
+      quota_(quota),
+      cancellation_(cancellation) {}
 
 absl::Status Downloader::Fetch(std::span<const RepoFile> files, const ProgressCallback& progress) {
   std::vector<RepoFile> to_download;
@@ -197,7 +186,10 @@ absl::Status Downloader::Fetch(std::span<const RepoFile> files, const ProgressCa
       partial += PartialBytes(file);
     }
   }
-  if (!to_download.empty()) RETURN_IF_ERROR(cache_.MakeRoom(total - partial));
+  if (!to_download.empty()) {
+    if (quota_ != nullptr) RETURN_IF_ERROR(quota_->Check(total - partial));
+    RETURN_IF_ERROR(cache_.MakeRoom(total - partial));
+  }
 
   Meter meter(progress, total);
   for (const RepoFile& file : to_download) {
@@ -232,9 +224,13 @@ absl::Status Downloader::FetchOne(const RepoFile& file, Meter& meter) {
 
 absl::Status Downloader::DownloadBlob(const RepoFile& file, Meter& meter) {
   PartialBlob blob(file, cache_.PartialBlob(file), [&](int64_t size) { meter.Reach(size); });
+  RETURN_IF_ERROR(cache_.MarkFetched(file));
   RETURN_IF_ERROR(blob.Open(cancellation_));
-  RETURN_IF_ERROR(remote_.Download(commit_, file, blob));
-  return blob.Finish(cache_.Blob(file));
+  absl::Status status = remote_.Download(commit_, file, blob);
+  if (quota_ != nullptr) status.Update(quota_->Add(blob.received()));
+  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(blob.Finish(cache_.Blob(file)));
+  return cache_.MarkFetched(file);
 }
 
 bool Downloader::InSnapshot(const RepoFile& file) const {

@@ -8,6 +8,7 @@
 #include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/hub/cache.h"
+#include "daemon/hub/download_quota.h"
 #include "daemon/hub/listing.h"
 #include "daemon/hub/remote.h"
 
@@ -17,11 +18,13 @@ namespace anelmd {
 // what has come of it is kept for the next run. Not thread-safe. Its arguments must outlive it.
 class Downloader {
  public:
+  // `quota` may be null.
   Downloader(RemoteRepo& remote, const RepoCache& cache, std::string commit,
-             const Cancellation& cancellation);
+             const DownloadQuota* quota, const Cancellation& cancellation);
 
-  // Fetches those of `files` that the snapshot lacks or has at the wrong size, once the disk is
-  // known to have room. `progress`, which may be empty, counts their bytes and never goes back.
+  // Fetches those of `files` that the snapshot lacks or has at the wrong size, once the disk and
+  // the quota are known to have room. `progress`, which may be empty, counts their bytes and never
+  // goes back.
   absl::Status Fetch(std::span<const RepoFile> files, const ProgressCallback& progress);
 
  private:
@@ -36,6 +39,7 @@ class Downloader {
   RemoteRepo& remote_;
   const RepoCache& cache_;
   std::string commit_;
+  const DownloadQuota* quota_;
   const Cancellation& cancellation_;
 };
 

@@ -10,6 +10,7 @@
 #include "daemon/hub/model_files.h"
 #include "daemon/hub/names.h"
 #include "daemon/hub/remote.h"
+#include "daemon/hub/removal.h"
 #include "daemon/text/utf8.h"
 
 namespace anelmd {
@@ -100,7 +101,8 @@ absl::Status FillSnapshot(Downloader& downloader, const Listing& listing, const 
 absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patience& patience,
                                        const RepoName& name, ModelParts parts,
                                        const ProgressCallback& progress,
-                                       const Cancellation& cancellation) {
+                                       const Cancellation& cancellation,
+                                       const DownloadQuota* quota) {
   ASSIGN_OR_RETURN(std::string token, ReadToken(settings));
   RemoteRepo remote(settings.endpoint, std::move(token), name, patience, cancellation);
   ASSIGN_OR_RETURN(const std::string commit, remote.ResolveCommit());
@@ -109,7 +111,7 @@ absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patien
 
   const RepoCache cache(settings.cache, name.id);
   RETURN_IF_ERROR(RecordListing(cache, commit, listing));
-  Downloader downloader(remote, cache, commit, cancellation);
+  Downloader downloader(remote, cache, commit, quota, cancellation);
   RETURN_IF_ERROR(FillSnapshot(downloader, listing, cache.Snapshot(commit), parts, progress));
 
   // The ref moves last, and never from a commit that has its weights to one that lacks them.
@@ -133,13 +135,26 @@ absl::StatusOr<ModelLocation> Hub::Find(std::string_view name, ModelParts parts)
 
 absl::StatusOr<ModelLocation> Hub::Pull(std::string_view name, ModelParts parts,
                                         const ProgressCallback& progress,
-                                        const Cancellation& cancellation) const {
+                                        const Cancellation& cancellation,
+                                        const DownloadQuota* quota) const {
   ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
   const auto* repo = std::get_if<RepoName>(&parsed);
   if (repo == nullptr || settings_.offline) return Find(name, parts);
-  auto location = PullRepo(settings_, patience_, *repo, parts, progress, cancellation);
+  auto location = PullRepo(settings_, patience_, *repo, parts, progress, cancellation, quota);
   if (location.ok()) return location;
   return WithContext(location.status(), fmt::format("cannot pull {}", repo->ToString()));
+}
+
+absl::StatusOr<int64_t> Hub::Remove(std::string_view name, bool force,
+                                    const BeforeRemoval& before) const {
+  ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
+  if (const auto* repo = std::get_if<RepoName>(&parsed)) {
+    return RemoveFromCache(settings_.cache, *repo, force, before);
+  }
+  return Error(Reason::kInvalidRequest,
+               "{} is your own, and anelm removes only what is in Hugging Face's cache; give a "
+               "repo id, or delete it yourself",
+               name);
 }
 
 std::vector<ModelLocation> Hub::List() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "daemon/base/progress.h"
 #include "daemon/base/status.h"
 #include "daemon/config/settings.h"
+#include "daemon/hub/download_quota.h"
 #include "daemon/hub/patience.h"
 
 namespace anelmd {
@@ -28,6 +30,10 @@ struct ModelLocation {
   int64_t bytes = 0;  // of the files that we use and have
 };
 
+// Told which commits of a repository are about to go. A failure keeps them all.
+using BeforeRemoval =
+    std::function<absl::Status(std::string_view repo_id, const std::vector<std::string>& commits)>;
+
 // Turns model names into folders, through Hugging Face's cache. Thread-safe, also beside other
 // processes that use the cache. A name is an absolute folder, or a repo id with an optional
 // "@revision".
@@ -41,10 +47,17 @@ class Hub {
   // Asks the Hub what the revision is now, and downloads what the cache lacks of `parts`. Blocks.
   // A model that we cannot run is refused before its weights are fetched. A download that is
   // cut or cancelled resumes at the next call. For a folder, or when the settings say offline,
-  // this is Find().
+  // this is Find(). What is received counts against `quota`, if there is one.
   absl::StatusOr<ModelLocation> Pull(std::string_view name, ModelParts parts,
                                      const ProgressCallback& progress,
-                                     const Cancellation& cancellation) const;
+                                     const Cancellation& cancellation,
+                                     const DownloadQuota* quota = nullptr) const;
+
+  // Removes a repository, or with "@revision" that revision and the blobs that no other uses, and
+  // returns the bytes freed. Follows no link. Removes nothing if it fails with MODEL_IN_USE, during
+  // a download, or with MODEL_NOT_OURS, if another tool fetched any of it and `force` is false.
+  absl::StatusOr<int64_t> Remove(std::string_view name, bool force,
+                                 const BeforeRemoval& before) const;
 
   // The cached models that are whole and that we can run, by name.
   [[nodiscard]] std::vector<ModelLocation> List() const;

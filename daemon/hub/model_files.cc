@@ -166,15 +166,24 @@ std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_v
   return std::nullopt;
 }
 
-int64_t BytesInUse(const fs::path& folder) {
-  std::vector<std::string> paths = WeightNames(folder);
-  for (const std::string_view path : kDescriptionFiles) paths.emplace_back(path);
+std::vector<fs::path> FilesInUse(const fs::path& folder) {
+  if (SizeOfFile(folder).has_value()) return {folder};
+  std::vector<std::string> names = WeightNames(folder);
+  names.insert(names.end(), kDescriptionFiles.begin(), kDescriptionFiles.end());
   for (const std::string& name : NamesIn(folder / kTemplateFolder)) {
     std::string path = fmt::format("{}/{}", kTemplateFolder, name);
-    if (IsDescriptionFile(path)) paths.push_back(std::move(path));
+    if (IsDescriptionFile(path)) names.push_back(std::move(path));
   }
+  std::ranges::sort(names);
+  std::vector<fs::path> paths;
+  paths.reserve(names.size());
+  for (const std::string& name : names) paths.push_back(folder / name);
+  return paths;
+}
+
+int64_t BytesInUse(const fs::path& folder) {
   int64_t bytes = 0;
-  for (const std::string& path : paths) bytes += SizeOfFile(folder / path).value_or(0);
+  for (const fs::path& path : FilesInUse(folder)) bytes += SizeOfFile(path).value_or(0);
   return bytes;
 }
 

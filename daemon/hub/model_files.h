@@ -52,6 +52,10 @@ absl::StatusOr<std::vector<RepoFile>> WeightFiles(const Listing& listing,
 std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_view commit,
                                            ModelParts parts);
 
+// The files of a model that we would read, in a fixed order. Some may not exist. A model that is
+// one file gives itself.
+std::vector<std::filesystem::path> FilesInUse(const std::filesystem::path& folder);
+
 // The size of the files in `folder` that we use.
 int64_t BytesInUse(const std::filesystem::path& folder);
 

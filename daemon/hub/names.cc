@@ -108,7 +108,7 @@ absl::StatusOr<RepoName> ParseRepoName(std::string_view name) {
     return Error(Reason::kInvalidRequest,
                  "'{}' has no valid revision; put a branch, tag or commit after the '@'", name);
   }
-  return RepoName{std::string(id), std::string(revision)};
+  return RepoName{std::string(id), std::string(revision), at != kNowhere};
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ inline constexpr std::string_view kDefaultRevision = "main";
 struct RepoName {
   std::string id;
   std::string revision;
+  bool revision_given = false;  // else it is the default
 
   // The id, with "@revision" unless that is the default.
   [[nodiscard]] std::string ToString() const;

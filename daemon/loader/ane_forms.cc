@@ -18,9 +18,11 @@ bool Beats(const FormTrial& one, const FormTrial& other) {
 
 }  // namespace
 
-bool MayLieInFiles(const absl::Status& failure) {
-  return ane::FaultOf(failure) != ane::Fault::kNoSlot;
+bool LacksProgramSlots(const absl::Status& failure) {
+  return ane::FaultOf(failure) == ane::Fault::kNoSlot;
 }
+
+bool MayLieInFiles(const absl::Status& failure) { return !LacksProgramSlots(failure); }
 
 bool WorthSteppingDown(const absl::Status& failure) {
   const Reason reason = ReasonOf(failure);
@@ -59,7 +61,9 @@ absl::StatusOr<ChosenForm> ChooseForm(
     failures += fmt::format("{}{} form: {}", failures.empty() ? "" : "; ", ane::FormName(form),
                             MessageOf(trial.status()));
   }
-  return MakeError(ReasonOf(trials[forms.back()].status()), failures);
+  const absl::Status& last = trials[forms.back()].status();
+  if (LacksProgramSlots(last)) return ane::DeviceError(ane::Fault::kNoSlot, failures);
+  return MakeError(ReasonOf(last), failures);
 }
 
 }  // namespace anelmd

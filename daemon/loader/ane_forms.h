@@ -33,6 +33,9 @@ struct ChosenForm {
 // Whether another form or device might succeed where one met `failure`.
 bool WorthSteppingDown(const absl::Status& failure);
 
+// Whether `failure` came only of other models holding the device's program slots.
+bool LacksProgramSlots(const absl::Status& failure);
+
 // Whether a model's compiled files may be the cause of `failure`.
 bool MayLieInFiles(const absl::Status& failure);
 

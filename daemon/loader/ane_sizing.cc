@@ -30,11 +30,10 @@ absl::StatusOr<Ladders> FitLadders(const ane::Compiler& compiler, std::span<cons
                  "({}), which long conversations need; --backend ane does without that copy",
                  FormatBytes(bytes), FormatBytes(cpu_bytes));
   }
-  return Error(
-      Reason::kOutOfMemory,
-      "it does not fit the {} program slots and the {} of memory that are left; use "
-      "narrower --weights or a smaller model, or delete the sessions that keep others loaded",
-      ane::kProgramBudget, FormatBytes(std::max<int64_t>(bytes, 0)));
+  return Error(Reason::kOutOfMemory,
+               "it does not fit the {} program slots and the {} of memory that are left; use "
+               "narrower --weights or a smaller model, or unload another",
+               ane::kProgramBudget, FormatBytes(std::max<int64_t>(bytes, 0)));
 }
 
 }  // namespace anelmd

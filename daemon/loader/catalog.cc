@@ -1,144 +1,231 @@
 #include "daemon/loader/catalog.h"
 
 #include <algorithm>
-#include <set>
 
+#include "daemon/hub/identity.h"
+#include "daemon/loader/access.h"
 #include "daemon/model/weights.h"
+#include "daemon/platform/heap.h"
 
 namespace anelmd {
 namespace {
 
-namespace fs = std::filesystem;
+constexpr std::chrono::seconds kMaxLinger(60);
 
-constexpr size_t kRecentModels = 3;
-
-// A Hub snapshot never changes. A folder is known by its model files' sizes and times.
-std::string IdentityOf(const ModelLocation& location) {
-  std::string identity = location.folder.string();
-  if (!location.revision.empty()) return identity;
-  std::set<std::string> stamps;
-  std::error_code error;
-  for (fs::directory_iterator file(location.folder, error);
-       !error && file != fs::directory_iterator(); file.increment(error)) {
-    const fs::path extension = file->path().extension();
-    if (extension != ".json" && extension != ".jinja" && extension != ".safetensors") continue;
-    std::error_code ignored;
-    stamps.insert(fmt::format(
-        "\n{} {} {}", file->path().filename().string(), file->file_size(ignored),
-        static_cast<int64_t>(file->last_write_time(ignored).time_since_epoch().count())));
-  }
-  for (const std::string& stamp : stamps) identity += stamp;
-  return identity;
+void SetOptions(const ModelOptions& options, ModelSummary& model) {
+  model.options = options;
+  model.spec.context_length = options.context_tokens > 0
+                                  ? std::min(options.context_tokens, model.own_context)
+                                  : model.own_context;
 }
 
 ModelSummary Summarize(const ModelLocation& location, const ModelDescription& description) {
-  return {location, IdentityOf(location), description.spec, description.defaults,
-          !description.tokenizer.chat_templates.empty()};
+  return {.location = location,
+          .identity = IdentityOf(location),
+          .spec = description.spec,
+          .defaults = description.defaults,
+          .has_chat_template = !description.tokenizer.chat_templates.empty(),
+          .own_context = description.spec.context_length};
 }
 
-absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location) {
+absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location, const ModelOptions& options) {
   ASSIGN_OR_RETURN(const ModelDescription description, ReadModelDescription(location.folder));
   RETURN_IF_ERROR(OpenWeights(location.folder, description.spec).status());
-  return Summarize(location, description);
+  ModelSummary summary = Summarize(location, description);
+  SetOptions(options, summary);
+  return summary;
 }
 
+// A tokenizer is tens of megabytes of small blocks, which the heap would keep.
+std::shared_ptr<const Tokenizer> ReturningItsMemory(std::shared_ptr<const Tokenizer> tokenizer) {
+  const Tokenizer* pointer = tokenizer.get();
+  return {pointer, [owner = std::move(tokenizer)](const Tokenizer*) mutable {
+            owner = nullptr;
+            ReturnFreedMemory();
+          }};
+}
+
+// With no pin yet, but for a folder's fingerprint.
 absl::StatusOr<std::shared_ptr<const Model>> Build(const ModelLocation& location) {
   ASSIGN_OR_RETURN(const ModelDescription description, ReadModelDescription(location.folder));
   const TokenizerData& data = description.tokenizer;
-  const auto tokenizer = Tokenizer::Create(data, description.spec.architecture);
-  if (!tokenizer.ok()) return WithContext(tokenizer.status(), location.name);
+  auto created = Tokenizer::Create(data, description.spec.architecture);
+  if (!created.ok()) return WithContext(created.status(), location.name);
+  const std::shared_ptr<const Tokenizer> tokenizer = ReturningItsMemory(*std::move(created));
 
   ModelSummary summary = Summarize(location, description);
   if (const auto eos = data.special_tokens.find("eos_token"); eos != data.special_tokens.end()) {
-    if (const auto id = (*tokenizer)->Find(eos->second)) summary.defaults.end_tokens.push_back(*id);
+    if (const auto id = tokenizer->Find(eos->second)) summary.defaults.end_tokens.push_back(*id);
   }
-  return std::make_shared<const Model>(
-      Model{std::move(summary), *tokenizer, ChatFormat(data, *tokenizer), location.name});
+  Model model{std::move(summary), tokenizer, ChatFormat(data, tokenizer)};
+  if (location.revision.empty()) {
+    ASSIGN_OR_RETURN(model.origin.fingerprint, FingerprintOf(location.folder));
+  }
+  return std::make_shared<const Model>(std::move(model));
+}
+
+absl::Status CheckFolderIsUnchanged(const Pin& pin) {
+  ASSIGN_OR_RETURN(const std::string fingerprint, FingerprintOf(pin.name));
+  if (fingerprint == pin.fingerprint) return absl::OkStatus();
+  return Error(Reason::kModelNotFound,
+               "the files in {} have changed or gone since this conversation began; put them back, "
+               "or fork the session with a model to go on",
+               pin.name);
 }
 
 }  // namespace
 
-absl::StatusOr<ModelLocation> Catalog::Locate(std::string_view name,
-                                              const ProgressCallback& progress,
-                                              const Cancellation& cancellation) const {
-  // A revision with its weights beats a newer one that has only begun to arrive.
-  for (const ModelParts parts : {ModelParts::kEverything, ModelParts::kDescription}) {
-    auto location = hub_.Find(name, parts);
-    if (location.ok()) return location;
+Catalog::Catalog(const Settings& settings)
+    : settings_(settings),
+      hub_(settings.hub),
+      names_(settings, hub_),
+      open_(std::min(settings.models.keep_alive, kMaxLinger)) {}
+
+bool Catalog::IsSponsored(const Target& target) {
+  if (target.is_folder()) return false;
+  const std::shared_ptr<const Aliases> aliases = names_.aliases().Last();
+  return std::ranges::any_of(*aliases,
+                             [&](const auto& alias) { return alias.second.model == target.model; });
+}
+
+absl::Status Catalog::CheckMayFetch(const Caller& caller, const Pin& pin) const {
+  if (caller.admin || pin.sponsored || pin.name.starts_with('/')) return absl::OkStatus();
+  return CheckMayDownload(settings_.access, caller, pin.name);
+}
+
+absl::StatusOr<ModelLocation> Catalog::Download(const Caller& caller, std::string_view name,
+                                                bool sponsored, ModelParts parts,
+                                                const ProgressCallback& progress,
+                                                const Cancellation& cancellation) const {
+  if (caller.admin || sponsored) return hub_.Pull(name, parts, progress, cancellation);
+  Turnstile* turnstile = nullptr;
+  {
+    const absl::MutexLock lock(&turns_mutex_);
+    turnstile = &download_turns_[caller.uid];
   }
-  return hub_.Pull(name, ModelParts::kDescription, progress, cancellation);
+  ASSIGN_OR_RETURN(const Turnstile::Turn turn, turnstile->Enter(cancellation));
+  const DownloadQuota quota(settings_.state_dir / "downloads", caller.uid,
+                            settings_.access.download_bytes_per_user);
+  return hub_.Pull(name, parts, progress, cancellation, &quota);
 }
 
-std::shared_ptr<const Model> Catalog::Recall(const std::string& key) {
-  const absl::MutexLock lock(&mutex_);
-  const auto found = in_use_.find(key);
-  return found == in_use_.end() ? nullptr : found->second.lock();
-}
-
-absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(const Caller& /*caller*/,
+absl::StatusOr<std::shared_ptr<const Model>> Catalog::Open(const Caller& caller,
                                                            std::string_view name,
                                                            const ProgressCallback& progress,
                                                            const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(const ModelLocation location, Locate(name, progress, cancellation));
-  const std::string key = location.name + '\n' + IdentityOf(location);
-  if (auto model = Recall(key)) return model;
-
-  const absl::MutexLock building(&build_mutex_);
-  if (auto model = Recall(key)) return model;
-  ASSIGN_OR_RETURN(auto model, Build(location));
-  std::shared_ptr<const Model> oldest;  // freed outside the lock
-  const absl::MutexLock lock(&mutex_);
-  std::erase_if(in_use_, [](const auto& entry) { return entry.second.expired(); });
-  in_use_[key] = model;
-  recent_.push_back(model);
-  if (recent_.size() > kRecentModels) {
-    oldest = std::move(recent_.front());
-    recent_.pop_front();
+  ASSIGN_OR_RETURN(const Target target, names_.Resolve(caller, name));
+  Pin pin{.name = target.model, .options = target.options, .sponsored = IsSponsored(target)};
+  // A revision with its weights beats a newer one that has only begun to arrive.
+  absl::StatusOr<ModelLocation> location = hub_.Find(target.model, ModelParts::kEverything);
+  if (!location.ok() && !target.is_folder()) {
+    // Whoever holds a Model may have its weights fetched, so that right is settled here.
+    RETURN_IF_ERROR(CheckMayFetch(caller, pin));
+    location = hub_.Find(target.model, ModelParts::kDescription);
+    if (!location.ok()) {
+      location = Download(caller, target.model, pin.sponsored, ModelParts::kDescription, progress,
+                          cancellation);
+    }
   }
-  return model;
+  RETURN_IF_ERROR(location.status());
+  pin.name = location->name;
+  pin.revision = location->revision;
+  return OpenAt(*location, std::move(pin));
 }
 
 absl::StatusOr<std::shared_ptr<const Model>> Catalog::OpenPinned(const Caller& caller,
                                                                  std::string_view pin,
                                                                  const ProgressCallback& progress,
                                                                  const Cancellation& cancellation) {
-  return Open(caller, pin, progress, cancellation);
+  ASSIGN_OR_RETURN(const Pin wanted, ParsePin(pin));
+  if (const auto model =
+          open_.Find([&](const Model& other) { return other.origin.HasSameFiles(wanted); })) {
+    return Adapt(model, wanted);
+  }
+  if (wanted.revision.empty()) RETURN_IF_ERROR(CheckFolderIsUnchanged(wanted));
+  absl::StatusOr<ModelLocation> location = hub_.Find(wanted.ExactName(), ModelParts::kDescription);
+  if (!location.ok()) {
+    location = Download(caller, wanted.ExactName(), wanted.sponsored, ModelParts::kDescription,
+                        progress, cancellation);
+  }
+  RETURN_IF_ERROR(location.status());
+  return OpenAt(*location, wanted);
 }
 
-absl::Status Catalog::FetchWeights(const Caller& /*caller*/, const Model& model,
+absl::StatusOr<std::shared_ptr<const Model>> Catalog::OpenAt(const ModelLocation& location,
+                                                             Pin pin) {
+  const std::string identity = IdentityOf(location);
+  const auto has_these_files = [&](const Model& other) { return other.identity == identity; };
+  const auto adapt = [&](const std::shared_ptr<const Model>& model) {
+    pin.fingerprint = model->origin.fingerprint;
+    return Adapt(model, pin);
+  };
+  if (const auto model = open_.Find(has_these_files)) return adapt(model);
+  const absl::MutexLock building(&build_mutex_);
+  if (const auto model = open_.Find(has_these_files)) return adapt(model);
+  ASSIGN_OR_RETURN(const auto model, Build(location));
+  return adapt(model);
+}
+
+// The same files and tokenizer under the pin's name and settings.
+std::shared_ptr<const Model> Catalog::Adapt(const std::shared_ptr<const Model>& model,
+                                            const Pin& pin) {
+  std::shared_ptr<const Model> adapted = open_.Find(
+      [&](const Model& other) { return other.identity == model->identity && other.origin == pin; });
+  if (adapted == nullptr) {
+    auto copy = std::make_shared<Model>(*model);
+    copy->location.name = pin.name;
+    copy->origin = pin;
+    copy->pin = FormatPin(pin);
+    SetOptions(pin.options, *copy);
+    adapted = std::move(copy);
+  }
+  open_.Keep(adapted);
+  return adapted;
+}
+
+absl::Status Catalog::FetchWeights(const Caller& caller, const Model& model,
                                    const ProgressCallback& progress,
                                    const Cancellation& cancellation) const {
   if (model.location.revision.empty()) {
     if (IdentityOf(model.location) == model.identity) return absl::OkStatus();
-    return Error(Reason::kModelNotFound,
-                 "the files in {} have changed since this conversation began; start another",
-                 model.name());
+    return CheckFolderIsUnchanged(model.origin);
   }
-  const std::string pinned =
-      model.name().substr(0, model.name().find('@')) + '@' + model.location.revision;
-  if (hub_.Find(pinned, ModelParts::kEverything).ok()) return absl::OkStatus();
-  return hub_.Pull(pinned, ModelParts::kEverything, progress, cancellation).status();
+  const std::string name = model.origin.ExactName();
+  if (hub_.Find(name, ModelParts::kEverything).ok()) return absl::OkStatus();
+  return Download(caller, name, model.origin.sponsored, ModelParts::kEverything, progress,
+                  cancellation)
+      .status();
 }
 
-absl::StatusOr<ModelSummary> Catalog::Pull(const Caller& /*caller*/, std::string_view name,
+absl::StatusOr<ModelSummary> Catalog::Pull(const Caller& caller, std::string_view name,
                                            const ProgressCallback& progress,
-                                           const Cancellation& cancellation) const {
-  ASSIGN_OR_RETURN(const ModelLocation location,
-                   hub_.Pull(name, ModelParts::kEverything, progress, cancellation));
-  return Inspect(location);
+                                           const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const Target target, names_.Resolve(caller, name));
+  const Pin pin{.name = target.model, .sponsored = IsSponsored(target)};
+  RETURN_IF_ERROR(CheckMayFetch(caller, pin));
+  ASSIGN_OR_RETURN(
+      const ModelLocation location,
+      Download(caller, pin.name, pin.sponsored, ModelParts::kEverything, progress, cancellation));
+  return Inspect(location, target.options);
 }
 
-absl::StatusOr<ModelSummary> Catalog::Find(const Caller& /*caller*/, std::string_view name) const {
-  ASSIGN_OR_RETURN(const ModelLocation location, hub_.Find(name, ModelParts::kEverything));
-  return Inspect(location);
+absl::StatusOr<ModelSummary> Catalog::Find(const Caller& caller, std::string_view name) {
+  ASSIGN_OR_RETURN(const Target target, names_.Resolve(caller, name));
+  ASSIGN_OR_RETURN(const ModelLocation location, hub_.Find(target.model, ModelParts::kEverything));
+  return Inspect(location, target.options);
 }
 
 std::vector<ModelSummary> Catalog::List() const {
   std::vector<ModelSummary> models;
   for (const ModelLocation& location : hub_.List()) {
-    if (auto summary = Inspect(location); summary.ok()) models.push_back(*std::move(summary));
+    if (auto summary = Inspect(location, {}); summary.ok()) models.push_back(*std::move(summary));
   }
   return models;
+}
+
+std::string Catalog::CurrentIdentity(std::string_view model) const {
+  const auto location = hub_.Find(model, ModelParts::kEverything);
+  return location.ok() ? IdentityOf(*location) : "";
 }
 
 }  // namespace anelmd

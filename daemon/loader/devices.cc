@@ -5,9 +5,9 @@
 #include "daemon/backend/ane/device/e5rt_device.h"
 #include "daemon/backend/kv_layout.h"
 #include "daemon/loader/ane_forms.h"
+#include "daemon/loader/background.h"
 #include "daemon/loader/cpu_device.h"
 #include "daemon/loader/neural_engine.h"
-#include "daemon/platform/host.h"
 #include "daemon/platform/neural_engine.h"
 
 namespace anelmd {
@@ -33,27 +33,62 @@ class MachineDevices final : public Devices {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
-                                  const Cancellation& cancellation) override {
+  [[nodiscard]] absl::StatusOr<Variant> VariantFor(const ModelOptions& options) const override {
+    Variant variant{options.backend.value_or(settings_.backend),
+                    options.weights.value_or(settings_.weights)};
+    if (!ane_) {
+      if (variant.backend == BackendChoice::kAne) {
+        return WithContext(why_no_ane_, "the alias asks for the Neural Engine");
+      }
+      variant.backend = BackendChoice::kCpu;
+    }
+    if (variant.backend != BackendChoice::kCpu) return variant;
+    if (variant.weights == WeightsChoice::kInt4) {
+      return Error(Reason::kInvalidRequest,
+                   "the cpu backend has no int4 weights; give the alias int8 or fp16");
+    }
+    if (variant.weights == WeightsChoice::kAuto) variant.weights = WeightsChoice::kInt8;
+    return variant;
+  }
+
+  [[nodiscard]] absl::StatusOr<std::vector<int64_t>> MemoryNeeds(const Model& model,
+                                                                 bool fallback) const override {
     if (CpuContext(model.spec) == 0) {
       return Error(Reason::kOutOfMemory,
                    "{} tokens of its KV cache take {}, but the budget is {}; raise --kv-budget",
                    kPageTokens, FormatBytes(KvLayout(model.spec).page_bytes()),
                    FormatBytes(ledger_.budget()));
     }
-    if (!ane_) return PlaceOnCpu(model, progress, cancellation);
+    ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
+    ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
+    std::vector<int64_t> needs;
+    if (variant.backend != BackendChoice::kCpu && !fallback) {
+      if (const auto least = ane_->LeastMemory(model.spec, variant)) needs.push_back(*least);
+    }
+    if (variant.backend != BackendChoice::kAne) {
+      needs.push_back(cpu::PackedSize(weights, variant.weights));
+    }
+    return needs;
+  }
 
-    absl::StatusOr<Placement> neural = ane_->Place(model, progress, cancellation);
+  absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
+                                  const Cancellation& cancellation) override {
+    ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
+    if (variant.backend == BackendChoice::kCpu) {
+      return PlaceOnCpu(model, variant, progress, cancellation);
+    }
+    const bool cpu_may_serve = variant.backend == BackendChoice::kAuto;
+    absl::StatusOr<Placement> neural = ane_->Place(model, variant, progress, cancellation);
     if (neural.ok()) {
       neural->engine = ane_engine_.get();
       neural->cpu_context = CpuContext(model.spec);
-      neural->may_fall_back = cpu_may_serve();
+      neural->may_fall_back = cpu_may_serve;
       return neural;
     }
     if (!WorthSteppingDown(neural.status())) return neural;
     const std::string reason =
         fmt::format("the Neural Engine cannot serve it: {}", MessageOf(neural.status()));
-    if (!cpu_may_serve()) {
+    if (!cpu_may_serve) {
       return Error(ReasonOf(neural.status()),
                    "{}; use --backend auto to step down to the CPU, or see `anelmctl selftest`",
                    reason);
@@ -61,14 +96,16 @@ class MachineDevices final : public Devices {
     ASSIGN_OR_RETURN(Placement placement, PlaceFallback(model, progress, cancellation));
     placement.fallback_reason =
         reason + (placement.fallback_reason.empty() ? "" : "; ") + placement.fallback_reason;
+    placement.crowded_out = LacksProgramSlots(neural.status());
     return placement;
   }
 
   absl::StatusOr<Placement> PlaceFallback(const Model& model, const ProgressCallback& progress,
                                           const Cancellation& cancellation) override {
-    ASSIGN_OR_RETURN(Placement placement, PlaceOnCpu(model, progress, cancellation));
+    ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
+    ASSIGN_OR_RETURN(Placement placement, PlaceOnCpu(model, variant, progress, cancellation));
     placement.is_fallback = true;
-    if (settings_.weights == WeightsChoice::kInt4) {
+    if (variant.weights == WeightsChoice::kInt4) {
       placement.fallback_reason = "the CPU has no int4 weights, and uses int8";
     }
     return placement;
@@ -80,8 +117,10 @@ class MachineDevices final : public Devices {
     return ane_->SelfTest(model, progress, cancellation);
   }
 
-  [[nodiscard]] int ContextFor(const ModelSpec& spec) const override {
-    return cpu_may_serve() ? CpuContext(spec) : std::min(CpuContext(spec), ane_->ContextFor(spec));
+  [[nodiscard]] int ContextFor(const ModelSpec& spec, const ModelOptions& options) const override {
+    const absl::StatusOr<Variant> variant = VariantFor(options);
+    if (!variant.ok() || variant->backend != BackendChoice::kAne) return CpuContext(spec);
+    return std::min(CpuContext(spec), ane_->ContextFor(spec, *variant));
   }
 
   [[nodiscard]] DeviceStatus Status() const override {
@@ -90,6 +129,7 @@ class MachineDevices final : public Devices {
                         .kv_used_bytes = ledger_.used(),
                         .kv_budget_bytes = ledger_.budget(),
                         .active_requests = cpu_engine_->active_jobs(),
+                        .weights_used_bytes = memory_.used(),
                         .weights_budget_bytes = memory_.budget(),
                         .kv_used_by_quota = ledger_.UsedByQuota()};
     if (ane_) {
@@ -97,30 +137,43 @@ class MachineDevices final : public Devices {
       status.active_requests += ane_engine_->active_jobs();
       status.neural_engine = ane_->Status();
     }
-    if (cpu_may_serve()) status.backends.emplace_back("cpu");
+    if (settings_.backend != BackendChoice::kAne) status.backends.emplace_back("cpu");
     return status;
   }
 
- private:
-  [[nodiscard]] bool cpu_may_serve() const { return settings_.backend != BackendChoice::kAne; }
+  void DropIdleCaches() override {
+    cpu_engine_->DropIdleCaches();
+    if (ane_) ane_engine_->DropIdleCaches();
+  }
 
+  std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) override {
+    auto watch = WatchMemoryPressure(std::move(handler));
+    if (watch.ok()) return *std::move(watch);
+    spdlog::info("memory pressure will go unnoticed: {}", MessageOf(watch.status()));
+    return nullptr;
+  }
+
+ private:
   [[nodiscard]] int CpuContext(const ModelSpec& spec) const {
     return KvLayout(spec).TokensWithin(ledger_.budget(), spec.context_length);
   }
 
-  absl::StatusOr<Placement> PlaceOnCpu(const Model& model, const ProgressCallback& progress,
+  absl::StatusOr<Placement> PlaceOnCpu(const Model& model, const Variant& variant,
+                                       const ProgressCallback& progress,
                                        const Cancellation& cancellation) {
     ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
-    ASSIGN_OR_RETURN(Placement placement, cpu_.Place(model.spec, weights, settings_.weights,
-                                                     ledger_, progress, cancellation));
+    const auto place = [&] {
+      return cpu_.Place(model.spec, weights, variant.weights, ledger_, progress, cancellation);
+    };
+    ASSIGN_OR_RETURN(Placement placement, RunBehindStreams(memory_, place));
     placement.engine = cpu_engine_.get();
+    placement.charged_bytes = placement.backend->info().weight_bytes;
     return placement;
   }
 
   const Settings settings_;
   KvLedger ledger_;
-  // The last quarter of memory is for KV caches and everything else.
-  WeightMemory memory_{PhysicalMemoryBytes() / 4 * 3};
+  WeightMemory memory_{settings_.models.memory_budget_bytes};
   CpuDevice cpu_;
   std::optional<NeuralEngine> ane_;
   absl::Status why_no_ane_;

@@ -14,6 +14,7 @@
 #include "daemon/loader/placement.h"
 #include "daemon/loader/self_test_report.h"
 #include "daemon/platform/environment.h"
+#include "daemon/platform/memory_pressure.h"
 
 namespace anelmd {
 
@@ -38,10 +39,27 @@ struct DeviceStatus {
   std::map<std::string, int64_t> kv_used_by_quota;  // by Quota::key
 };
 
+// Where and how a model is to be held. Names whose variants are equal share one copy of it.
+struct Variant {
+  BackendChoice backend = BackendChoice::kAuto;
+  WeightsChoice weights = WeightsChoice::kAuto;
+
+  friend bool operator==(const Variant&, const Variant&) = default;
+};
+
 // What this machine computes on. Thread-safe. It must outlive every placement and context.
 class Devices {
  public:
   virtual ~Devices() = default;
+
+  // What these options come to with the daemon's settings. Fails if they ask for what cannot be
+  // had. Brief.
+  [[nodiscard]] virtual absl::StatusOr<Variant> VariantFor(const ModelOptions& options) const = 0;
+
+  // The memory that must be free for each way of placing it, best first. Reads no weights. Fails
+  // if it could not be placed however much were free.
+  [[nodiscard]] virtual absl::StatusOr<std::vector<int64_t>> MemoryNeeds(const Model& model,
+                                                                         bool fallback) const = 0;
 
   // Chooses a backend and reads the model's weights into it. Blocks.
   virtual absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
@@ -59,9 +77,16 @@ class Devices {
                                                   const Cancellation& cancellation) = 0;
 
   // The context that a model of this shape would get.
-  [[nodiscard]] virtual int ContextFor(const ModelSpec& spec) const = 0;
+  [[nodiscard]] virtual int ContextFor(const ModelSpec& spec,
+                                       const ModelOptions& options) const = 0;
 
   [[nodiscard]] virtual DeviceStatus Status() const = 0;
+
+  // Has every engine empty the caches that no job is using.
+  virtual void DropIdleCaches() = 0;
+
+  // Null if the system will not tell.
+  virtual std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) = 0;
 };
 
 // Fails if the settings ask for a backend or a weight format that cannot be had.

@@ -2,174 +2,217 @@
 
 #include <spdlog/spdlog.h>
 
-#include <chrono>
+#include <algorithm>
 
 #include "daemon/base/out_of_memory.h"
+#include "daemon/loader/residents.h"
 
 namespace anelmd {
+namespace {
+
+// The weights serve every name, whatever limit the first to ask had.
+std::shared_ptr<const Model> WithOwnContext(const std::shared_ptr<const Model>& model) {
+  if (model->spec.context_length == model->own_context) return model;
+  // The catalog finds a model's tokenizer for as long as the original lives.
+  const auto both = std::make_shared<std::pair<Model, std::shared_ptr<const Model>>>(*model, model);
+  both->first.spec.context_length = model->own_context;
+  return {both, &both->first};
+}
+
+}  // namespace
+
+Loader::Loader(const Settings& settings, Catalog& catalog, Devices& devices, SteadyClock now)
+    : catalog_(catalog),
+      devices_(devices),
+      residents_(std::make_shared<Residents>(
+          settings.models.keep_alive,
+          Residents::Hooks{std::move(now), [this] { housekeeper_.Ring(); },
+                           [this](const Resident& resident) { return PinnedByAlias(resident); }})),
+      pressure_(devices.WatchMemory([this](MemoryPressure pressure) { Relieve(pressure); })) {}
 
 Loader::~Loader() {
-  stopping_.Cancel();
-  std::map<Key, std::shared_ptr<Entry>> entries;
-  const absl::MutexLock lock(&mutex_);
-  entries.swap(entries_);
+  pressure_ = nullptr;
+  housekeeper_.Stop();
+  residents_->Close();
+  Tidy();  // cancels the loads
+  {
+    const absl::MutexLock lock(&mutex_);
+    loads_.clear();
+  }
+  Tidy();  // frees what they made
 }
 
 absl::StatusOr<Placement> Loader::Load(const Caller& caller,
                                        const std::shared_ptr<const Model>& model,
                                        const ProgressCallback& progress,
-                                       const Cancellation& cancellation) {
-  return LoadCopy(caller, model, Copy::kFirst, progress, cancellation);
+                                       const Cancellation& cancellation, const Stay& stay) {
+  return LoadCopy(caller, model, /*fallback=*/false, stay, progress, cancellation);
 }
 
 absl::StatusOr<Placement> Loader::LoadFallback(const Caller& caller,
                                                const std::shared_ptr<const Model>& model,
                                                const ProgressCallback& progress,
                                                const Cancellation& cancellation) {
-  return LoadCopy(caller, model, Copy::kFallback, progress, cancellation);
+  return LoadCopy(caller, model, /*fallback=*/true, {}, progress, cancellation);
 }
 
 absl::StatusOr<Placement> Loader::LoadCopy(const Caller& caller,
-                                           const std::shared_ptr<const Model>& model, Copy copy,
-                                           const ProgressCallback& progress,
+                                           const std::shared_ptr<const Model>& model, bool fallback,
+                                           const Stay& stay, const ProgressCallback& progress,
                                            const Cancellation& cancellation) {
-  std::shared_ptr<Entry> entry;
-  {
-    const absl::MutexLock lock(&mutex_);
-    entry = Find(*model, copy);
-    if (entry != nullptr) entry->last_asked = std::chrono::steady_clock::now();
-  }
-  if (entry == nullptr) {
+  ASSIGN_OR_RETURN(const Variant variant, devices_.VariantFor(model->options));
+  const CopyKey key{model->identity, variant, fallback};
+  std::optional<Residents::Claim> claim = residents_->Join(key, *model, stay);
+  if (!claim) {
     RETURN_IF_ERROR(catalog_.FetchWeights(caller, *model, progress, cancellation));
-    ASSIGN_OR_RETURN(entry, FindOrStart(model, copy));
+    RETURN_IF_ERROR(housekeeper_.Start());
+    const std::shared_ptr<const Model> whole = WithOwnContext(model);
+    bool added = false;
+    claim = residents_->JoinOrAdd(key, whole, stay, catalog_.CurrentIdentity(model->name()), added);
+    if (added) {
+      const absl::Status started =
+          CatchOutOfMemory([&] { return StartLoad(claim->resident, *whole); });
+      if (!started.ok()) residents_->Finish(claim->resident, started);
+    }
   }
-  return Await(*entry, progress, cancellation);
+  return residents_->Await(*claim, progress, cancellation);
 }
 
-std::shared_ptr<Loader::Entry> Loader::Find(const Model& model, Copy copy) const {
-  const auto found = entries_.find({model.identity, copy});
-  if (found == entries_.end()) return nullptr;
-  const auto& result = found->second->result;
-  return result && !result->ok() ? nullptr : found->second;
-}
-
-absl::StatusOr<std::shared_ptr<Loader::Entry>> Loader::FindOrStart(
-    const std::shared_ptr<const Model>& model, Copy copy) {
-  std::vector<std::shared_ptr<Entry>> outdated;  // freed outside the lock
+// The resident keeps `model` alive until it is finished.
+absl::Status Loader::StartLoad(const std::shared_ptr<Resident>& resident, const Model& model) {
+  std::list<LoadThread> started(1);
+  LoadThread& load = started.front();
   const absl::MutexLock lock(&mutex_);
-  if (auto entry = Find(*model, copy)) return entry;
-
-  // Failures go, and so does what this name meant before its files changed. Sessions that use
-  // that keep it alive.
-  std::erase_if(entries_, [&](const auto& item) {
-    const Entry& old = *item.second;
-    const bool replaced = copy == Copy::kFirst && old.model->name() == model->name();
-    const bool gone = old.result && (!old.result->ok() || replaced);
-    if (gone) outdated.push_back(item.second);
-    return gone;
-  });
-  auto entry = std::make_shared<Entry>();
-  entry->model = model;
-  entry->copy = copy;
-  entry->last_asked = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(entry->thread,
-                   Thread::Start("anelm-load", [this, own = entry.get()] { Run(*own); }));
-  entries_[{model->identity, copy}] = entry;
-  return entry;
+  ASSIGN_OR_RETURN(load.thread, Thread::Start("anelm-load", [this, resident, &model, &load] {
+                     Run(resident, model);
+                     load.done = true;
+                     housekeeper_.Ring();
+                   }));
+  loads_.splice(loads_.end(), started);
+  return absl::OkStatus();
 }
 
-void Loader::Run(Entry& entry) {
-  const Model& model = *entry.model;
+void Loader::Run(const std::shared_ptr<Resident>& resident, const Model& model) {
   const auto start = std::chrono::steady_clock::now();
-  const auto report = [&](const Progress& progress) {
-    const absl::MutexLock lock(&mutex_);
-    entry.progress = progress;
-    ++entry.updates;
-    changed_.SignalAll();
-  };
-  const auto place = [&] {
-    return entry.copy == Copy::kFirst ? devices_.Place(model, report, stopping_)
-                                      : devices_.PlaceFallback(model, report, stopping_);
-  };
-  absl::StatusOr<Placement> result = CatchOutOfMemory(place);
-  while (ReasonOf(result.status()) == Reason::kOutOfMemory && UnloadIdleModel()) {
-    result = CatchOutOfMemory(place);
-  }
+  absl::StatusOr<Placement> result = CatchOutOfMemory([&] { return Place(*resident, model); });
   if (result.ok()) {
     const BackendInfo& info = result->backend->info();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     spdlog::info("loaded {} on {} in {:.2f} s: {} of {} weights, context {}", model.name(),
                  info.name, taken.count(), FormatBytes(info.weight_bytes), info.weights,
                  info.context);
-    if (entry.copy == Copy::kFirst && !result->fallback_reason.empty()) {
+    if (!resident->key.fallback && !result->fallback_reason.empty()) {
       spdlog::warn("{} stepped down: {}", model.name(), result->fallback_reason);
     }
   } else {
     result = WithContext(result.status(), fmt::format("cannot load {}", model.name()));
     spdlog::warn("{}", MessageOf(result.status()));
   }
-  const absl::MutexLock lock(&mutex_);
-  entry.result = std::move(result);
-  changed_.SignalAll();
+  residents_->Finish(resident, std::move(result));
 }
 
-// Takes the one that was asked for longest ago. False if all are in use.
-bool Loader::UnloadIdleModel() {
-  std::shared_ptr<Entry> oldest;  // freed outside the lock
-  const absl::MutexLock lock(&mutex_);
-  for (const auto& [key, entry] : entries_) {
-    const bool idle = entry.use_count() == 1 && entry->result && entry->result->ok() &&
-                      (*entry->result)->backend.use_count() == 1;
-    if (idle && (oldest == nullptr || entry->last_asked < oldest->last_asked)) oldest = entry;
+absl::StatusOr<Placement> Loader::Place(Resident& resident, const Model& model) {
+  const Cancellation& abandon = resident.abandon;
+  const auto report = [&](const Progress& progress) { residents_->Report(resident, progress); };
+  const auto place = [&] {
+    return resident.key.fallback ? devices_.PlaceFallback(model, report, abandon)
+                                 : devices_.Place(model, report, abandon);
+  };
+  ASSIGN_OR_RETURN(const auto needs, devices_.MemoryNeeds(model, resident.key.fallback));
+  RETURN_IF_ERROR(MakeRoom(needs, abandon).status());
+  absl::StatusOr<Placement> result = place();
+  // Another load may have taken the room.
+  while (ReasonOf(result.status()) == Reason::kOutOfMemory) {
+    ASSIGN_OR_RETURN(const bool made, MakeRoom(needs, abandon));
+    if (!made) break;
+    result = place();
   }
-  if (oldest == nullptr) return false;
-  spdlog::info("unloading {} to make room", oldest->model->name());
-  entries_.erase({oldest->model->identity, oldest->copy});
-  return true;
+  // Idle models hand over their program slots by themselves, but not while they compile.
+  if (result.ok() && result->crowded_out && !residents_->NeuralEngineIsBusy() &&
+      residents_->Shed(&Resident::on_neural_engine, "to free Neural Engine programs")) {
+    *result = {};
+    RETURN_IF_ERROR(residents_->Settle(abandon));
+    result = place();
+  }
+  return result;
 }
 
-absl::StatusOr<Placement> Loader::Await(const Entry& entry, const ProgressCallback& progress,
-                                        const Cancellation& cancellation) {
-  const OnCancel wake(cancellation, [this] {
-    const absl::MutexLock lock(&mutex_);
-    changed_.SignalAll();
-  });
-  for (uint64_t seen = 0;;) {
-    Progress latest;
-    {
-      const absl::MutexLock lock(&mutex_);
-      while (!entry.result && entry.updates == seen && !cancellation.cancelled()) {
-        changed_.Wait(&mutex_);
-      }
-      if (entry.result) return *entry.result;
-      RETURN_IF_ERROR(cancellation.Check());
-      seen = entry.updates;
-      latest = entry.progress;
+absl::StatusOr<bool> Loader::MakeRoom(std::span<const int64_t> needs,
+                                      const Cancellation& cancellation) {
+  ASSIGN_OR_RETURN(const Turnstile::Turn turn, room_turns_.Enter(cancellation));
+  const int64_t used_before = devices_.Status().weights_used_bytes;
+  while (true) {
+    const DeviceStatus status = devices_.Status();
+    const bool fits =
+        needs.empty() || needs.front() <= status.weights_budget_bytes - status.weights_used_bytes;
+    if (fits) return status.weights_used_bytes < used_before;
+    // What is on its way out still counts as used, so the figures hold only when nothing is.
+    if (!residents_->leaving()) {
+      if (devices_.Status().weights_used_bytes != status.weights_used_bytes) continue;
+      ASSIGN_OR_RETURN(const bool retired, residents_->MakeRoom(needs, status.weights_used_bytes,
+                                                                status.weights_budget_bytes));
+      if (!retired) return status.weights_used_bytes < used_before;
     }
-    if (progress) progress(latest);
+    RETURN_IF_ERROR(residents_->Settle(cancellation));
   }
 }
 
 std::optional<Placement> Loader::IfLoaded(const Model& model) {
-  const absl::MutexLock lock(&mutex_);
-  const auto entry = Find(model, Copy::kFirst);
-  if (entry == nullptr || !entry->result) return std::nullopt;
-  return **entry->result;
+  const absl::StatusOr<Variant> variant = devices_.VariantFor(model.options);
+  return variant.ok() ? residents_->Borrow({model.identity, *variant}) : std::nullopt;
 }
 
-std::vector<LoadedModel> Loader::Loaded() const {
-  std::vector<LoadedModel> loaded;
-  const absl::MutexLock lock(&mutex_);
-  for (const auto& [key, entry] : entries_) {
-    if (!entry->result || !entry->result->ok()) continue;
-    const Placement& placement = **entry->result;
-    if (entry->copy == Copy::kFirst) {
-      loaded.push_back({entry->model, placement});
-    } else if (!loaded.empty() && loaded.back().model->identity == key.first) {
-      loaded.back().fallback_bytes = placement.backend->info().weight_bytes;
-    }
+absl::StatusOr<std::vector<std::string>> Loader::Unload(const std::optional<Target>& target,
+                                                        const Cancellation& cancellation) {
+  const std::string identity = target ? catalog_.CurrentIdentity(target->model) : "";
+  if (!target) catalog_.open_models().Release([](const Model&) { return true; });
+  return residents_->Unload(
+      [&](const Resident& resident) {
+        return !target || resident.key.identity == identity ||
+               resident.names.contains(target->model);
+      },
+      cancellation);
+}
+
+absl::Status Loader::UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& commits,
+                                  const Cancellation& cancellation) {
+  std::set<std::string> names;
+  for (const std::string& commit : commits) names.insert(fmt::format("{}@{}", repo_id, commit));
+  return residents_->UnloadIfIdle(
+      [&](const Resident& resident) { return names.contains(resident.model->origin.ExactName()); },
+      cancellation);
+}
+
+std::vector<LoadedModel> Loader::Loaded() const { return residents_->List(); }
+
+bool Loader::Loading() const { return residents_->loading(); }
+
+bool Loader::PinnedByAlias(const Resident& resident) const {
+  const std::shared_ptr<const Aliases> aliases = catalog_.names().aliases().Last();
+  return std::ranges::any_of(*aliases, [&](const auto& entry) {
+    const Alias& alias = entry.second;
+    if (!alias.pinned || !resident.names.contains(alias.model)) return false;
+    const absl::StatusOr<Variant> variant = devices_.VariantFor(alias.options);
+    return variant.ok() && *variant == resident.key.variant;
+  });
+}
+
+void Loader::Relieve(MemoryPressure pressure) {
+  spdlog::debug("the machine is short of memory");
+  devices_.DropIdleCaches();
+  if (pressure != MemoryPressure::kCritical) return;
+  residents_->Shed([](const Resident&) { return true; }, "as the machine is short of memory");
+  catalog_.open_models().Release([](const Model&) { return true; });
+}
+
+std::optional<std::chrono::nanoseconds> Loader::Tidy() {
+  {
+    const absl::MutexLock lock(&mutex_);
+    loads_.remove_if([](const LoadThread& load) { return load.done.load(); });
   }
-  return loaded;
+  return residents_->Sweep([this](const std::string& identity) {
+    catalog_.open_models().Release([&](const Model& model) { return model.identity == identity; });
+  });
 }
 
 }  // namespace anelmd

@@ -1,34 +1,33 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
-#include <map>
+#include <list>
 #include <memory>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "daemon/loader/catalog.h"
 #include "daemon/loader/devices.h"
+#include "daemon/loader/housekeeper.h"
+#include "daemon/loader/residency.h"
 #include "daemon/platform/thread.h"
 
 namespace anelmd {
 
-struct LoadedModel {
-  std::shared_ptr<const Model> model;
-  Placement placement;
-  int64_t fallback_bytes = 0;  // of the CPU's copy, if LoadFallback() has made one
-  bool pinned = false;
-};
+class Residents;
+struct Resident;
 
-// Which models are in memory. One stays until another needs its room while no call or session
-// uses it. Thread-safe. The catalog and the devices must outlive it.
+// Which models are in memory. One is in use while a lease of it lives. An idle one that is not
+// pinned goes when its keep-alive ends, when another needs its room, or when the machine is very
+// short of memory. Thread-safe. The catalog and the devices must outlive it.
 class Loader {
  public:
-  Loader(const Settings& /*settings*/, Catalog& catalog, Devices& devices)
-      : catalog_(catalog), devices_(devices) {}
+  Loader(const Settings& settings, Catalog& catalog, Devices& devices,
+         SteadyClock now = std::chrono::steady_clock::now);
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   // Abandons the loads in progress. No call may be running.
@@ -37,8 +36,8 @@ class Loader {
   // Downloads the weights if need be, and loads them once however many ask. Blocks. Cancelling
   // stops a download but not a load. A failure is not remembered: the next call tries again.
   absl::StatusOr<Placement> Load(const Caller& caller, const std::shared_ptr<const Model>& model,
-                                 const ProgressCallback& progress,
-                                 const Cancellation& cancellation);
+                                 const ProgressCallback& progress, const Cancellation& cancellation,
+                                 const Stay& stay = {});
 
   // The same for the CPU's copy of a model whose placement may fall back.
   absl::StatusOr<Placement> LoadFallback(const Caller& caller,
@@ -46,45 +45,55 @@ class Loader {
                                          const ProgressCallback& progress,
                                          const Cancellation& cancellation);
 
-  // What Load() would give, if that needs no wait.
+  // What Load() would give, if that needs no wait. It does not count as a use: the keep-alive and
+  // the model's place in line stay as they were.
   std::optional<Placement> IfLoaded(const Model& model);
 
+  // Unloads every copy of a model, or of all if none is given, and returns their names once the
+  // memory is back. Requests in progress finish first. If later ones are using it by then, it goes
+  // when they end, as it does after a cancellation.
+  absl::StatusOr<std::vector<std::string>> Unload(const std::optional<Target>& target,
+                                                  const Cancellation& cancellation);
+
+  // Unloads these commits of a repository. MODEL_IN_USE, with none unloaded, if one is in use.
+  absl::Status UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& commits,
+                            const Cancellation& cancellation);
+
+  // Unloads now whatever is due, as after an alias stops pinning its model.
+  void Reconsider() { housekeeper_.RingAndWait(); }
+
+  // Their placements hold no lease, but do hold memory, so drop them soon.
   [[nodiscard]] std::vector<LoadedModel> Loaded() const;
 
- private:
-  enum class Copy : uint8_t { kFirst, kFallback };
-  using Key = std::pair<std::string, Copy>;  // by identity
+  // Whether a load is running. Downloads end with their callers.
+  [[nodiscard]] bool Loading() const;
 
-  // Its fields are guarded by the loader's mutex.
-  struct Entry {
-    std::shared_ptr<const Model> model;
-    Copy copy = Copy::kFirst;
-    std::optional<absl::StatusOr<Placement>> result;
-    Progress progress;
-    uint64_t updates = 0;
-    std::chrono::steady_clock::time_point last_asked;
-    Thread thread;  // last, so that it is joined before the rest goes
+ private:
+  struct LoadThread {
+    std::atomic<bool> done = false;
+    Thread thread;
   };
 
   absl::StatusOr<Placement> LoadCopy(const Caller& caller,
-                                     const std::shared_ptr<const Model>& model, Copy copy,
-                                     const ProgressCallback& progress,
+                                     const std::shared_ptr<const Model>& model, bool fallback,
+                                     const Stay& stay, const ProgressCallback& progress,
                                      const Cancellation& cancellation);
-  std::shared_ptr<Entry> Find(const Model& model, Copy copy) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<std::shared_ptr<Entry>> FindOrStart(const std::shared_ptr<const Model>& model,
-                                                     Copy copy);
-  void Run(Entry& entry);
-  bool UnloadIdleModel();
-  absl::StatusOr<Placement> Await(const Entry& entry, const ProgressCallback& progress,
-                                  const Cancellation& cancellation);
+  absl::Status StartLoad(const std::shared_ptr<Resident>& resident, const Model& model);
+  void Run(const std::shared_ptr<Resident>& resident, const Model& model);
+  absl::StatusOr<Placement> Place(Resident& resident, const Model& model);
+  absl::StatusOr<bool> MakeRoom(std::span<const int64_t> needs, const Cancellation& cancellation);
+  [[nodiscard]] bool PinnedByAlias(const Resident& resident) const;
+  void Relieve(MemoryPressure pressure);
+  std::optional<std::chrono::nanoseconds> Tidy();
 
-  const Catalog& catalog_;
+  Catalog& catalog_;
   Devices& devices_;
-  Cancellation stopping_;
-  mutable absl::Mutex mutex_;
-  absl::CondVar changed_;
-  std::map<Key, std::shared_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
+  Housekeeper housekeeper_{"anelm-unload", [this] { return Tidy(); }};
+  const std::shared_ptr<Residents> residents_;
+  Turnstile room_turns_;  // so that two loads do not both unload for the same shortage
+  absl::Mutex mutex_;
+  std::list<LoadThread> loads_ ABSL_GUARDED_BY(mutex_);
+  std::unique_ptr<PressureWatch> pressure_;
 };
 
 }  // namespace anelmd

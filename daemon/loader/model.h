@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/hub/hub.h"
+#include "daemon/hub/pin.h"
 #include "daemon/model/description.h"
 #include "daemon/text/chat_format.h"
 #include "daemon/text/tokenizer.h"
@@ -14,11 +15,14 @@ namespace anelmd {
 // What a listing shows of a model.
 struct ModelSummary {
   ModelLocation location;
-  // Equal for the same files under any name, and different once a folder's files have changed.
+  // Equal for the same files under any name and across restarts, and different once a folder's
+  // files have changed. It says nothing of the backend or the weights' format.
   std::string identity;
-  ModelSpec spec;
+  ModelSpec spec;               // its context is no more than the alias allows
   GenerationDefaults defaults;  // its end tokens include the tokenizer's, in a Model
   bool has_chat_template = false;
+  int own_context = 0;   // as its files have it
+  ModelOptions options;  // of the alias that named it
 };
 
 // All that is needed to read and write a model's text, with no weights. Immutable.
@@ -28,6 +32,7 @@ struct Model : ModelSummary {
   // Text from which Catalog::OpenPinned() finds these very files with the same settings, in this
   // release or any later one.
   std::string pin;
+  Pin origin;  // what that text says
 
   [[nodiscard]] const std::string& name() const { return location.name; }
 };

@@ -9,6 +9,7 @@
 #include "daemon/base/version.h"
 #include "daemon/loader/ane_forms.h"
 #include "daemon/loader/ane_sizing.h"
+#include "daemon/loader/background.h"
 #include "daemon/loader/self_test.h"
 #include "daemon/platform/neural_engine.h"
 
@@ -37,6 +38,12 @@ int64_t BytesOf(const ane::Footprint& footprint) {
   return footprint.weight_bytes + footprint.arena_bytes;
 }
 
+// What is kept free for the CPU's copy, which long conversations need.
+int64_t CpuReserve(const ModelSpec& spec, const Variant& variant) {
+  if (variant.backend != BackendChoice::kAuto) return 0;
+  return CpuCopyBytes(spec, /*int8=*/variant.weights != WeightsChoice::kFp16);
+}
+
 Placement Describe(const ChosenForm& chosen, const AneModel& model, bool simulated) {
   Placement placement{.backend = chosen.backend,
                       .fallback_reason = chosen.failures,
@@ -56,6 +63,7 @@ Placement Describe(const ChosenForm& chosen, const AneModel& model, bool simulat
 // What one model may take, in whichever form. Its memory is set aside while this lives.
 struct NeuralEngine::Share {
   Ladders ladders;
+  int64_t bytes = 0;
   bool room_for_both = false;
 };
 
@@ -64,7 +72,6 @@ NeuralEngine::NeuralEngine(const Settings& settings, const Environment& environm
                            WeightMemory& memory, KvLedger& ledger)
     : form_(settings.ane_form),
       format_(FormatOf(settings.weights)),
-      cpu_may_serve_(settings.backend == BackendChoice::kAuto),
       scrubber_(ScrubberFor(settings, environment, library)),
       cpu_(cpu),
       memory_(memory),
@@ -95,68 +102,91 @@ std::vector<Form> NeuralEngine::AllowedForms() const {
   return {form_ == FormChoice::kLean ? Form::kLean : Form::kConservative};
 }
 
-int64_t NeuralEngine::CpuReserve(const ModelSpec& spec) const {
-  return cpu_may_serve_ ? CpuCopyBytes(spec, /*int8=*/format_ != ane::WeightFormat::kFp16) : 0;
+absl::StatusOr<ane::Compiler> NeuralEngine::Size(const ModelSpec& spec,
+                                                 const Variant& variant) const {
+  const auto started = device();
+  const ane::Chip chip = ane::ChipFromBrand(started ? started->info().chip : ChipName());
+  return ane::Compiler::WithoutWeights(spec, chip,
+                                       FormatOf(variant.weights).value_or(ane::AutoFormat(chip)));
 }
 
-absl::Status NeuralEngine::CheckSize(const ModelSpec& spec, ane::Chip chip,
-                                     ane::WeightFormat format) const {
-  ASSIGN_OR_RETURN(const auto sized, ane::Compiler::WithoutWeights(spec, chip, format));
+std::optional<int64_t> NeuralEngine::LeastMemory(const ModelSpec& spec,
+                                                 const Variant& variant) const {
+  const auto sized = Size(spec, variant);
+  if (!sized.ok()) return std::nullopt;
+  const int64_t reserve = CpuReserve(spec, variant);
+  const auto ladders = FitLadders(*sized, AllowedForms(), memory_.budget(), reserve);
+  if (!ladders.ok()) return std::nullopt;
+  int64_t first_shape = 0;
+  for (const auto& [form, ladder] : *ladders) {
+    first_shape = std::max(first_shape, BytesOf(FootprintOf(*sized, std::span(ladder).first(1))));
+  }
+  // The self-check's copy is gone before the programs come.
+  return std::max(first_shape + reserve, CpuCopyBytes(spec, /*int8=*/true));
+}
+
+absl::Status NeuralEngine::CheckSize(const ModelSpec& spec, const Variant& variant) const {
+  ASSIGN_OR_RETURN(const auto sized, Size(spec, variant));
   const int64_t left = WeightMemory::Turn(memory_).left();
   if (const int64_t least = CountParameters(spec); least > left) {
     return Error(Reason::kOutOfMemory,
                  "the self-check needs a copy on the CPU of at least {}, whatever --weights is, "
-                 "and {} of memory is left; use a smaller model, or delete the sessions that keep "
-                 "others loaded",
+                 "and {} of memory is left; use a smaller model, or unload another",
                  FormatBytes(least), FormatBytes(std::max<int64_t>(left, 0)));
   }
-  return FitLadders(sized, AllowedForms(), left, CpuReserve(spec)).status();
+  return FitLadders(sized, AllowedForms(), left, CpuReserve(spec, variant)).status();
 }
 
 absl::StatusOr<std::shared_ptr<const NeuralEngine::Share>> NeuralEngine::Reserve(
-    const AneModel& model) {
+    const AneModel& model, const Variant& variant) {
   const WeightMemory::Turn memory(memory_);
   auto share = std::make_shared<Share>();
   ASSIGN_OR_RETURN(share->ladders, FitLadders(model.compiler, AllowedForms(), memory.left(),
-                                              CpuReserve(model.spec)));
-  int64_t bytes = 0;
+                                              CpuReserve(model.spec, variant)));
   ane::Footprint both;
   for (const auto& [form, ladder] : share->ladders) {
-    bytes = std::max(bytes, BytesOf(FootprintOf(model.compiler, ladder)));
+    share->bytes = std::max(share->bytes, BytesOf(FootprintOf(model.compiler, ladder)));
     const ane::Footprint first = FootprintOf(model.compiler, std::span(ladder).first(1));
     both.programs += first.programs;
     both.weight_bytes += BytesOf(first);
   }
   share->room_for_both = both.programs <= ane::kProgramBudget && both.weight_bytes <= memory.left();
-  memory.Charge(share, bytes);
+  memory.Charge(share, share->bytes);
   std::erase_if(shares_, [](const auto& other) { return other.expired(); });
   shares_.push_back(share);
   return share;
 }
 
-absl::StatusOr<Placement> NeuralEngine::Place(const Model& model, const ProgressCallback& progress,
+absl::StatusOr<Placement> NeuralEngine::Place(const Model& model, const Variant& variant,
+                                              const ProgressCallback& progress,
                                               const Cancellation& cancellation) {
   ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
   ASSIGN_OR_RETURN(const Turnstile::Turn turn, turnstile_.Enter(cancellation));
   ASSIGN_OR_RETURN(const auto started, Start());
   const std::string brand = started->info().chip;
   const ane::Chip chip = ane::ChipFromBrand(brand);
-  const ane::WeightFormat format = format_.value_or(ane::AutoFormat(chip));
-  RETURN_IF_ERROR(CheckSize(model.spec, chip, format));
-  ASSIGN_OR_RETURN(const AneModel fitted,
-                   AneModel::Fit(model.spec, weights, model.tokenizer.get(), chip, format, cpu_,
-                                 progress, cancellation));
+  const ane::WeightFormat format = FormatOf(variant.weights).value_or(ane::AutoFormat(chip));
+  RETURN_IF_ERROR(CheckSize(model.spec, variant));
+  const auto fit = [&]() -> absl::StatusOr<AneModel> {
+    // The serving pool is not ours to hold for seconds.
+    ASSIGN_OR_RETURN(auto pool, cpu::ThreadPool::Create(cpu_.threads()));
+    CpuDevice cpu(std::move(pool), memory_, /*cache_folder=*/{}, /*cache_bytes=*/0);
+    return AneModel::Fit(model.spec, weights, model.tokenizer.get(), chip, format, cpu, progress,
+                         cancellation);
+  };
+  ASSIGN_OR_RETURN(const AneModel fitted, RunBehindStreams(memory_, fit));
   const std::string key =
       fmt::format("{}\n{}\n{}\n{}", Version(), brand, ane::FormatName(format), model.identity);
   ASSIGN_OR_RETURN(const auto root, store_.Open(key, fitted.disk_bytes()));
-  return Choose(fitted, model.name(), root, progress, cancellation);
+  return Choose(fitted, variant, model.name(), root, progress, cancellation);
 }
 
-absl::StatusOr<Placement> NeuralEngine::Choose(const AneModel& model, const std::string& name,
+absl::StatusOr<Placement> NeuralEngine::Choose(const AneModel& model, const Variant& variant,
+                                               const std::string& name,
                                                const std::shared_ptr<const ProgramRoot>& root,
                                                const ProgressCallback& progress,
                                                const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Share> share, Reserve(model));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Share> share, Reserve(model, variant));
   const ane::DeviceInfo info = device()->info();
   const std::string system = info.chip + '\n' + info.os_build;
   const std::optional<Form> remembered = root->RecallForm(system);
@@ -200,7 +230,9 @@ absl::StatusOr<Placement> NeuralEngine::Choose(const AneModel& model, const std:
   ASSIGN_OR_RETURN(const ChosenForm chosen, ChooseForm(std::move(plan), attempt));
   // A failure may pass, so a form that is merely the one left is not remembered.
   if (chosen.won_race) root->RememberForm(system, chosen.form);
-  return Describe(chosen, model, info.simulated);
+  Placement placement = Describe(chosen, model, info.simulated);
+  placement.charged_bytes = share->bytes;
+  return placement;
 }
 
 absl::StatusOr<SelfTestReport> NeuralEngine::SelfTest(const Model* model,
@@ -214,11 +246,8 @@ absl::StatusOr<SelfTestReport> NeuralEngine::SelfTest(const Model* model,
   return RunSelfTest(setting, model, progress, cancellation);
 }
 
-int NeuralEngine::ContextFor(const ModelSpec& spec) const {
-  const auto started = device();
-  const ane::Chip chip = ane::ChipFromBrand(started ? started->info().chip : ChipName());
-  const auto sized =
-      ane::Compiler::WithoutWeights(spec, chip, format_.value_or(ane::AutoFormat(chip)));
+int NeuralEngine::ContextFor(const ModelSpec& spec, const Variant& variant) const {
+  const auto sized = Size(spec, variant);
   if (!sized.ok()) return 0;
   int slots = 0;
   for (const ane::Shape shape :

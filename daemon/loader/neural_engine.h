@@ -22,14 +22,19 @@ class NeuralEngine {
                KvLedger& ledger);
 
   // Blocks, perhaps for minutes. Fills in what a placement says of its backend, but no engine.
-  absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
+  absl::StatusOr<Placement> Place(const Model& model, const Variant& variant,
+                                  const ProgressCallback& progress,
                                   const Cancellation& cancellation);
 
   absl::StatusOr<SelfTestReport> SelfTest(const Model* model, const ProgressCallback& progress,
                                           const Cancellation& cancellation);
 
   // The most slots that a model of this shape would get if it had the device to itself.
-  [[nodiscard]] int ContextFor(const ModelSpec& spec) const;
+  [[nodiscard]] int ContextFor(const ModelSpec& spec, const Variant& variant) const;
+
+  // About the least memory in which it could be placed. Nothing if the whole budget is too little.
+  [[nodiscard]] std::optional<int64_t> LeastMemory(const ModelSpec& spec,
+                                                   const Variant& variant) const;
 
   [[nodiscard]] NeuralEngineStatus Status() const;
 
@@ -39,18 +44,20 @@ class NeuralEngine {
   [[nodiscard]] std::shared_ptr<ane::Device> device() const;
   absl::StatusOr<std::shared_ptr<ane::Device>> Start();
   [[nodiscard]] std::vector<ane::Form> AllowedForms() const;
-  [[nodiscard]] int64_t CpuReserve(const ModelSpec& spec) const;
+  [[nodiscard]] absl::StatusOr<ane::Compiler> Size(const ModelSpec& spec,
+                                                   const Variant& variant) const;
   // Refuses what cannot fit, before any weight is read.
-  absl::Status CheckSize(const ModelSpec& spec, ane::Chip chip, ane::WeightFormat format) const;
-  absl::StatusOr<std::shared_ptr<const Share>> Reserve(const AneModel& model);
-  absl::StatusOr<Placement> Choose(const AneModel& model, const std::string& name,
+  absl::Status CheckSize(const ModelSpec& spec, const Variant& variant) const;
+  absl::StatusOr<std::shared_ptr<const Share>> Reserve(const AneModel& model,
+                                                       const Variant& variant);
+  absl::StatusOr<Placement> Choose(const AneModel& model, const Variant& variant,
+                                   const std::string& name,
                                    const std::shared_ptr<const ProgramRoot>& root,
                                    const ProgressCallback& progress,
                                    const Cancellation& cancellation);
 
   const FormChoice form_;
-  const std::optional<ane::WeightFormat> format_;
-  const bool cpu_may_serve_;
+  const std::optional<ane::WeightFormat> format_;  // for self-tests
   const Scrubber scrubber_;
   CpuDevice& cpu_;
   WeightMemory& memory_;

@@ -30,6 +30,11 @@ struct Placement {
 
   // Set by the loader, which counts the model as in use while any copy of this lives.
   std::shared_ptr<const void> lease;
+
+  // For the loader: what unloading gives back to the budget for weights, and whether it is on the
+  // CPU only because other models held the Neural Engine's program slots.
+  int64_t charged_bytes = 0;
+  bool crowded_out = false;
 };
 
 }  // namespace anelmd

@@ -1,7 +1,10 @@
 #include "daemon/rpc/describe_model.h"
 
+#include <algorithm>
+
 #include "daemon/chat/sampling.h"
-#include "daemon/rpc/rights.h"
+#include "daemon/hub/model_files.h"
+#include "daemon/rpc/convert.h"
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
@@ -23,17 +26,27 @@ void DescribeResidency(const LoadedModel& loaded, anelm::v1::Residency& out) {
   out.set_context_tokens(backend.context);
   out.set_simulated(placement.simulated);
   out.set_fallback_memory_bytes(loaded.fallback_bytes);
+  out.set_pinned(loaded.pinned);
+  out.set_busy(loaded.busy);
+  if (loaded.expires_in) {
+    SetTime(std::chrono::system_clock::now().time_since_epoch() + *loaded.expires_in,
+            *out.mutable_expire_time());
+  }
 }
 
 }  // namespace
 
 std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
   std::vector<LoadedModel> models = core.loader.Loaded();
-  if (!IsAdmin(caller.uid)) {
-    std::erase_if(
-        models, [](const LoadedModel& loaded) { return loaded.model->location.revision.empty(); });
-  }
+  std::erase_if(models, [&](const LoadedModel& loaded) {
+    return !core.catalog.names().MayName(caller, loaded.model->name());
+  });
   return models;
+}
+
+bool Serves(const Core& core, const LoadedModel& loaded, const ModelSummary& model) {
+  const absl::StatusOr<Variant> variant = core.devices.VariantFor(model.options);
+  return loaded.model->identity == model.identity && variant.ok() && *variant == loaded.variant;
 }
 
 void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model& out) {
@@ -42,8 +55,10 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
   out.set_path(SendableText(model.location.folder.native()));
   out.set_architecture(model.spec.architecture);
   out.set_parameters(CountParameters(model.spec));
-  out.set_disk_bytes(model.location.bytes);
-  out.set_context_tokens(core.devices.ContextFor(model.spec));
+  // A Hub model may have been opened before its weights came.
+  out.set_disk_bytes(model.location.revision.empty() ? model.location.bytes
+                                                     : BytesInUse(model.location.folder));
+  out.set_context_tokens(core.devices.ContextFor(model.spec, model.options));
   out.set_chat(model.has_chat_template);
 
   const SamplingSettings defaults = DefaultSampling(model.defaults);
@@ -55,10 +70,11 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
   sampling.set_repetition_penalty(defaults.repetition_penalty);
 
   for (const LoadedModel& loaded : core.loader.Loaded()) {
-    if (loaded.model->identity != model.identity) continue;
+    if (!Serves(core, loaded, model)) continue;
     const Placement& placement = loaded.placement;
-    out.set_context_tokens(placement.may_fall_back ? placement.cpu_context
-                                                   : placement.backend->info().context);
+    const int held =
+        placement.may_fall_back ? placement.cpu_context : placement.backend->info().context;
+    out.set_context_tokens(std::min(held, model.spec.context_length));
     DescribeResidency(loaded, *out.mutable_residency());
   }
 }

@@ -1,14 +1,52 @@
 #include <algorithm>
 
 #include "anelm/v1/model.grpc.pb.h"
+#include "daemon/hub/names.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_model.h"
 #include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
+#include "daemon/rpc/status_text.h"
 
 namespace anelmd {
 namespace {
+
+absl::StatusOr<std::chrono::milliseconds> KeepAliveOf(const google::protobuf::Duration& time) {
+  if (time.seconds() < 0 || time.nanos() < 0 || time.nanos() >= 1'000'000'000 ||
+      time.seconds() >= std::chrono::seconds(kMaxKeepAlive).count()) {
+    return Error(Reason::kInvalidRequest,
+                 "keep_alive must be from 0 to under {} days; pin a model to keep it for good",
+                 kMaxKeepAlive.count() / 24);
+  }
+  return std::chrono::seconds(time.seconds()) +
+         std::chrono::ceil<std::chrono::milliseconds>(std::chrono::nanoseconds(time.nanos()));
+}
+
+absl::StatusOr<ModelOptions> OptionsOf(const v1::Alias& alias) {
+  if (alias.context_tokens() < 0) {
+    return Error(Reason::kInvalidRequest,
+                 "context_tokens is {}; give a positive limit, or none for the model's own",
+                 alias.context_tokens());
+  }
+  ModelOptions options{.context_tokens = alias.context_tokens()};
+  ASSIGN_OR_RETURN(options.backend, ParseBackendOption(alias.backend()));
+  ASSIGN_OR_RETURN(options.weights, ParseWeightsOption(alias.weights()));
+  if (alias.has_keep_alive()) {
+    ASSIGN_OR_RETURN(options.keep_alive, KeepAliveOf(alias.keep_alive()));
+  }
+  return options;
+}
+
+void DescribeAlias(const Alias& alias, v1::Alias& out) {
+  out.set_name(alias.name);
+  out.set_model(SendableText(alias.model));
+  out.set_backend(std::string(OptionName(alias.options.backend)));
+  out.set_weights(std::string(OptionName(alias.options.weights)));
+  out.set_context_tokens(alias.options.context_tokens);
+  if (alias.options.keep_alive) SetTime(*alias.options.keep_alive, *out.mutable_keep_alive());
+  out.set_pinned(alias.pinned);
+}
 
 class ModelService final : public v1::ModelService::CallbackService {
  public:
@@ -21,9 +59,8 @@ class ModelService final : public v1::ModelService::CallbackService {
     return RunUnary(connection_, context, [=, this](Call& call) {
       std::vector<ModelSummary> models = core_.catalog.List();
       for (const LoadedModel& loaded : ListLoaded(core_, CallerOf(call))) {
-        if (std::ranges::count(models, loaded.model->identity, &ModelSummary::identity) == 0) {
-          models.push_back(*loaded.model);
-        }
+        const auto is_it = [&](const ModelSummary& model) { return Serves(core_, loaded, model); };
+        if (std::ranges::none_of(models, is_it)) models.push_back(*loaded.model);
       }
       std::ranges::sort(models, {}, [](const ModelSummary& model) { return model.location.name; });
       for (const ModelSummary& model : models) DescribeModel(core_, model, *response->add_models());
@@ -35,10 +72,9 @@ class ModelService final : public v1::ModelService::CallbackService {
                                      const v1::GetModelRequest* request,
                                      v1::GetModelResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
-      ASSIGN_OR_RETURN(const ModelSummary model,
-                       core_.catalog.Find(CallerOf(call), request->model()));
-      DescribeModel(core_, model, *response->mutable_model());
+      const Caller caller = CallerOf(call);
+      ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(caller, request->model()));
+      DescribeFor(caller, request->model(), model, *response->mutable_model());
       return absl::OkStatus();
     });
   }
@@ -48,19 +84,152 @@ class ModelService final : public v1::ModelService::CallbackService {
     return RunStream<v1::PullModelResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
-          RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
+          const Caller caller = CallerOf(call);
           ASSIGN_OR_RETURN(const ModelSummary model,
-                           core_.catalog.Pull(CallerOf(call), request->model(),
+                           core_.catalog.Pull(caller, request->model(),
                                               ProgressWriter<v1::PullModelResponse>(writer),
                                               call.cancellation()));
           v1::PullModelResponse response;
-          DescribeModel(core_, model, *response.mutable_model());
+          DescribeFor(caller, request->model(), model, *response.mutable_model());
           writer.Write(response);
           return absl::OkStatus();
         });
   }
 
+  grpc::ServerWriteReactor<v1::LoadModelResponse>* LoadModel(
+      grpc::CallbackServerContext* context, const v1::LoadModelRequest* request) override {
+    return RunStream<v1::LoadModelResponse>(
+        connection_, context,
+        [=, this](Call& call, StreamWriter<v1::LoadModelResponse>& writer) -> absl::Status {
+          v1::LoadModelResponse response;
+          RETURN_IF_ERROR(Load(call, *request, ProgressWriter<v1::LoadModelResponse>(writer),
+                               *response.mutable_model()));
+          writer.Write(response);
+          return absl::OkStatus();
+        });
+  }
+
+  grpc::ServerUnaryReactor* UnloadModel(grpc::CallbackServerContext* context,
+                                        const v1::UnloadModelRequest* request,
+                                        v1::UnloadModelResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      std::optional<Target> target;
+      if (!request->all()) {
+        ASSIGN_OR_RETURN(target, names().Resolve(CallerOf(call), request->model()));
+      } else if (!request->model().empty()) {
+        return Error(Reason::kInvalidRequest, "both `model` and `all` are set; set only one");
+      }
+      ASSIGN_OR_RETURN(const auto unloaded, core_.loader.Unload(target, call.cancellation()));
+      for (const std::string& name : unloaded) response->add_models(SendableText(name));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* DeleteModel(grpc::CallbackServerContext* context,
+                                        const v1::DeleteModelRequest* request,
+                                        v1::DeleteModelResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      const auto aliases = names().aliases().Last();
+      if (const auto alias = aliases->find(WithoutOuterSpace(request->model()));
+          alias != aliases->end()) {
+        return Error(Reason::kInvalidRequest,
+                     "'{}' is an alias of {}; name that to remove its files, or remove the alias",
+                     alias->first, alias->second.model);
+      }
+      const auto unload = [&](std::string_view repo, const std::vector<std::string>& commits) {
+        return core_.loader.UnloadIfIdle(repo, commits, call.cancellation());
+      };
+      ASSIGN_OR_RETURN(const int64_t freed,
+                       core_.catalog.hub().Remove(request->model(), request->force(), unload));
+      response->set_freed_bytes(freed);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* SetAlias(grpc::CallbackServerContext* context,
+                                     const v1::SetAliasRequest* request,
+                                     v1::SetAliasResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      ASSIGN_OR_RETURN(const Alias alias, CheckAlias(CallerOf(call), request->alias()));
+      RETURN_IF_ERROR(names().aliases().Set(alias));
+      core_.loader.Reconsider();
+      DescribeAlias(alias, *response->mutable_alias());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* ListAliases(grpc::CallbackServerContext* context,
+                                        const v1::ListAliasesRequest* /*request*/,
+                                        v1::ListAliasesResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      const Caller caller = CallerOf(call);
+      ASSIGN_OR_RETURN(const auto aliases, names().aliases().Read());
+      for (const auto& [name, alias] : *aliases) {
+        v1::Alias& out = *response->add_aliases();
+        DescribeAlias(alias, out);
+        if (!names().MayName(caller, alias.model)) out.clear_model();
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* DeleteAlias(grpc::CallbackServerContext* context,
+                                        const v1::DeleteAliasRequest* request,
+                                        v1::DeleteAliasResponse* /*response*/) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      RETURN_IF_ERROR(names().aliases().Delete(request->name()));
+      core_.loader.Reconsider();
+      return absl::OkStatus();
+    });
+  }
+
  private:
+  [[nodiscard]] ModelNames& names() const { return core_.catalog.names(); }
+
+  // A folder that the caller reached only through an alias goes by that.
+  void DescribeFor(const Caller& caller, const std::string& asked, const ModelSummary& model,
+                   v1::Model& out) const {
+    DescribeModel(core_, model, out);
+    if (names().MayName(caller, model.location.name)) return;
+    out.set_name(asked.empty() ? std::string(kDefaultAlias) : SendableText(asked));
+    out.clear_path();
+  }
+
+  absl::Status Load(const Call& call, const v1::LoadModelRequest& request,
+                    const ProgressCallback& progress, v1::Model& out) const {
+    const Caller caller = CallerOf(call);
+    Stay stay;
+    if (request.has_pin()) stay.pin = request.pin();
+    if (request.has_keep_alive()) {
+      ASSIGN_OR_RETURN(stay.keep_alive, KeepAliveOf(request.keep_alive()));
+    }
+    if (stay.pin || stay.keep_alive) {
+      RETURN_IF_ERROR(WithContext(CheckAdmin(caller.uid), "to pin a model or set its keep-alive"));
+    }
+    ASSIGN_OR_RETURN(const auto model,
+                     core_.catalog.Open(caller, request.model(), progress, call.cancellation()));
+    RETURN_IF_ERROR(core_.loader.Load(caller, model, progress, call.cancellation(), stay).status());
+    DescribeFor(caller, request.model(), *model, out);
+    return absl::OkStatus();
+  }
+
+  // Refuses now what would fail at every request.
+  [[nodiscard]] absl::StatusOr<Alias> CheckAlias(const Caller& caller,
+                                                 const v1::Alias& asked) const {
+    if (WithoutOuterSpace(asked.model()).empty()) {
+      return Error(Reason::kInvalidRequest, "the alias names no model; give a repo id or a folder");
+    }
+    ASSIGN_OR_RETURN(const ModelOptions options, OptionsOf(asked));
+    RETURN_IF_ERROR(core_.devices.VariantFor(options).status());
+    ASSIGN_OR_RETURN(const Target target, names().Resolve(caller, asked.model()));
+    if (target.is_folder()) RETURN_IF_ERROR(core_.catalog.Find(caller, target.model).status());
+    return Alias{asked.name(), target.model, options, asked.pinned()};
+  }
+
   const Core& core_;
   const Connection& connection_;
 };

@@ -24,13 +24,14 @@ def describe(path, data):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server
-        route = r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/[^/?]+/?([^?]*)"
-        repo, action, path = re.match(route, self.path).groups()
-        files = hub.repos.get(repo)
+        route = r"(?:/api/models)?/((?:[^/]+/)??[^/]+)/(revision|tree|resolve)/([^/?]+)/?([^?]*)"
+        repo, action, revision, path = re.match(route, self.path).groups()
+        commit = hub.head if revision == "main" else revision
+        files = hub.repos.get(repo) if commit == hub.head else hub.history.get(commit)
         if files is None:
             self.answer(401, {"X-Error-Code": "RepoNotFound"})
         elif action == "revision":
-            self.answer(200, body=json.dumps({"sha": COMMIT}).encode())
+            self.answer(200, body=json.dumps({"sha": commit}).encode())
         elif action == "tree":
             self.answer(200, body=json.dumps([describe(*f) for f in files.items()]).encode())
         elif repo == "test/gated" and self.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -73,11 +74,19 @@ class FakeHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         files = {path.name: path.read_bytes() for path in (MODELS / "smollm2").iterdir()}
         self.repos = {"test/tiny": files, "test/gated": dict(files)}
+        self.head, self.history = COMMIT, {}  # the files of test/tiny's earlier commits
         self.downloads = []  # (file, first byte)
         self.flowing, self.stalled = threading.Event(), threading.Event()
         self.flowing.set()
         self.env = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
         threading.Thread(target=self.serve_forever, args=(0.01,)).start()
+
+    def publish(self, changes):
+        """Moves main to a new commit in which test/tiny has these files changed."""
+        self.history[self.head] = self.repos["test/tiny"]
+        self.repos["test/tiny"] = self.repos["test/tiny"] | changes
+        self.head = f"{len(self.history):040x}"
+        return self.head
 
     def close(self):
         self.flowing.set()

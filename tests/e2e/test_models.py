@@ -65,7 +65,7 @@ def test_a_changed_folder_is_read_again_while_a_session_keeps_the_old_model(daem
     shutil.copytree(MODELS / "llama3", folder, dirs_exist_ok=True)
     assert reply(daemon, folder) == reply(daemon, MODELS / "llama3") != before
     loaded = [model["name"] for model in daemon.json("status")["loaded_models"]]
-    assert loaded.count(str(folder)) == 1
+    assert loaded.count(str(folder)) == 2
     expected = reply(daemon, MODEL, "--messages", "-", input=history)
     assert reply(daemon, folder, "--session", session) == expected
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, MODELS, wait_until
+from model_calls import Models
 
 SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 MODEL = MODELS / "qwen3"
@@ -127,6 +128,30 @@ def test_idle_models_give_up_their_programs_so_that_any_number_can_serve(simulat
     for model in [*FAMILIES, copy_model("llama2"), copy_model("llama3")]:
         assert ane.run(model=model)["backend"] == "ane"
     assert ane.run()["token_ids"] == first
+
+
+def test_an_alias_has_its_own_backend_and_unloading_frees_its_programs(
+    simulated, right, connect, pb
+):
+    ane = simulated(*LEAN)
+    models = Models(pb, connect(ane.daemon))
+    models.alias("plain", MODEL, backend="cpu")
+    models.alias("strict", MODEL, backend="ane")
+    models.alias("narrow", MODEL, weights="int8")
+    for name, backend in (("plain", "cpu"), ("strict", "ane"), (MODEL, "ane")):
+        reply = ane.run(model=name)
+        assert (reply["backend"], reply["fallback_reason"]) == (backend, "")
+        assert reply["token_ids"] == right
+    assert "int8" in [part.format for part in models.load("narrow").residency.formats]
+    assert models.unload(MODEL) == [str(MODEL)]
+    assert ane.daemon.json("status")["neural_engine"]["programs_loaded"] == 0
+
+
+def test_idle_models_make_room_for_the_neural_engines_copies(simulated, copy_model):
+    ane = simulated(*LEAN, env={"ANELM_MODELS_MEMORY": "4M"})
+    for index in range(5):
+        assert ane.run(model=copy_model("qwen3", str(index)))["backend"] == "ane"
+    assert "to make room" in ane.daemon.log()
 
 
 def test_programs_and_the_faster_form_are_kept_for_the_next_run(simulated, right):

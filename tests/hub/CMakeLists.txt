@@ -8,5 +8,8 @@ else()
   set(httplib PkgConfig::HTTPLIB)
 endif()
 
-anelm_test(hub_test anelm_hub OpenSSL::Crypto ${httplib})
-target_sources(hub_test PRIVATE fake_hub.cc)
+add_library(fake_hub STATIC fake_hub.cc)
+target_link_libraries(fake_hub PRIVATE anelm_test_support anelm_hub OpenSSL::Crypto ${httplib})
+target_compile_options(fake_hub PRIVATE $<$<CONFIG:Release>:-O0>)
+
+anelm_test(hub_test anelm_hub fake_hub)

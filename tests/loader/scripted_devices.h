@@ -14,16 +14,26 @@ namespace anelmd::test {
 // Places every model on a scripted backend, run by a real engine.
 class ScriptedDevices final : public Devices {
  public:
+  [[nodiscard]] absl::StatusOr<Variant> VariantFor(const ModelOptions& options) const override {
+    return Variant{options.backend.value_or(BackendChoice::kAuto),
+                   options.weights.value_or(WeightsChoice::kAuto)};
+  }
+
+  [[nodiscard]] absl::StatusOr<std::vector<int64_t>> MemoryNeeds(const Model& /*model*/,
+                                                                 bool /*fallback*/) const override {
+    return std::vector<int64_t>();
+  }
+
   absl::StatusOr<Placement> Place(const Model& model, const ProgressCallback& progress,
                                   const Cancellation& /*cancellation*/) override {
     ++loads;
     if (while_loading) RETURN_IF_ERROR(while_loading(progress));
     backend = std::make_shared<ScriptedBackend>(
         ledger, [this](auto history) { return script(history); }, model.spec.vocab_size,
-        neural_context.value_or(ContextFor(model.spec)));
+        neural_context.value_or(model.spec.context_length));
     return Placement{.backend = backend,
                      .engine = engine.get(),
-                     .cpu_context = neural_context ? ContextFor(model.spec) : 0,
+                     .cpu_context = neural_context ? model.spec.context_length : 0,
                      .may_fall_back = neural_context.has_value()};
   }
 
@@ -33,7 +43,7 @@ class ScriptedDevices final : public Devices {
     RETURN_IF_ERROR(fallback_failure);
     fallback = std::make_shared<ScriptedBackend>(
         ledger, [this](auto history) { return script(history); }, model.spec.vocab_size,
-        ContextFor(model.spec));
+        model.spec.context_length);
     return Placement{fallback, fallback_engine.get()};
   }
 
@@ -43,8 +53,23 @@ class ScriptedDevices final : public Devices {
     return SelfTestReport();
   }
 
-  [[nodiscard]] int ContextFor(const ModelSpec& spec) const override { return spec.context_length; }
+  [[nodiscard]] int ContextFor(const ModelSpec& spec,
+                               const ModelOptions& /*options*/) const override {
+    return spec.context_length;
+  }
   [[nodiscard]] DeviceStatus Status() const override { return {}; }
+
+  void DropIdleCaches() override {
+    engine->DropIdleCaches();
+    fallback_engine->DropIdleCaches();
+  }
+
+  std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) override {
+    report_pressure = std::move(handler);
+    return nullptr;
+  }
+
+  PressureHandler report_pressure;  // to the last loader made
 
   ScriptedBackend::Script script;
   std::function<absl::Status(const ProgressCallback&)> while_loading;
