@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "client/cpp/platform.h"
@@ -24,10 +25,17 @@ bool IsWeightsFile(const fs::path& path) {
   return path.extension() == ".gguf" || path.extension() == ".safetensors";
 }
 
+// Ollama's GGUF files have no extension.
+bool StartsAsGguf(const fs::path& file) {
+  std::string magic(4, '\0');
+  std::ifstream(file, std::ios::binary).read(magic.data(), 4);
+  return magic == "GGUF";
+}
+
 // A folder of sources or results that only shares a model's name does not count.
 bool HoldsModel(const fs::path& path) {
   std::error_code error;
-  if (fs::is_regular_file(path, error)) return IsWeightsFile(path);
+  if (fs::is_regular_file(path, error)) return IsWeightsFile(path) || StartsAsGguf(path);
   for (fs::directory_iterator entry(path, error), end; !error && entry != end;
        entry.increment(error)) {
     if (IsWeightsFile(entry->path()) || entry->path().filename() == "config.json") return true;
@@ -40,7 +48,10 @@ std::string Absolute(const fs::path& given) {
   const fs::path absolute = fs::absolute(given, error);
   if (error) return Utf8(given.string(), kWhat);
   // "link/.." is not the link's own folder, so the file system has the first word.
-  fs::path path = fs::weakly_canonical(absolute, error);
+  // But a GGUF file keeps its name, by which its other parts are found, even if it is a link.
+  fs::path path = absolute.extension() == ".gguf"
+                      ? fs::weakly_canonical(absolute.parent_path(), error) / absolute.filename()
+                      : fs::weakly_canonical(absolute, error);
   if (error) path = absolute.lexically_normal();
   return Utf8((path.has_filename() ? path : path.parent_path()).string(), kWhat);
 }

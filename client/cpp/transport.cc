@@ -27,6 +27,10 @@ constexpr size_t kMaxAppBytes = 128;
 // A longer timeout, such as milliseconds::max(), would overflow the clock.
 constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
 
+// An idle daemon may exit, but no sooner than a second after its last call. A call that it would
+// lose on an old connection reaches its successor on a new one.
+constexpr std::chrono::milliseconds kLongestRest(500);
+
 std::string CheckedApp(const std::string& app) {
   const auto printable = [](char c) { return c >= ' ' && c <= '~'; };
   if (app.size() > kMaxAppBytes || !std::all_of(app.begin(), app.end(), printable)) {
@@ -56,9 +60,17 @@ struct Transport::Connection {
   explicit Connection(Socket connected)
       : socket(std::move(connected)), channel(ChannelOver(socket)) {}
 
+  [[nodiscard]] bool Usable() const {
+    const bool stale =
+        calls == 0 && std::chrono::steady_clock::now() - last_end.load() > kLongestRest;
+    return !stale && !failed && !socket.HungUp();
+  }
+
   Socket socket;
   std::shared_ptr<grpc::Channel> channel;
   std::atomic<bool> failed = false;
+  std::atomic<int> calls = 0;  // in flight
+  std::atomic<std::chrono::steady_clock::time_point> last_end = std::chrono::steady_clock::now();
 };
 
 // One call's context, from its options to its outcome.
@@ -74,6 +86,17 @@ class Transport::Rpc {
     if (!transport.app_.empty()) context_.AddMetadata("anelm-app", transport.app_);
     connection_ = transport.Connect();
     if (options.cancel) subscription_.emplace(*options.cancel, [this] { Cancel(); });
+    ++connection_->calls;
+  }
+  Rpc(const Rpc&) = delete;
+  Rpc& operator=(const Rpc&) = delete;
+  ~Rpc() { End(); }
+
+  // The call is no longer in flight, though a Reply may keep this object for long.
+  void End() {
+    if (std::exchange(ended_, true)) return;
+    connection_->last_end = std::chrono::steady_clock::now();
+    --connection_->calls;
   }
 
   grpc::ClientContext* context() { return &context_; }
@@ -136,6 +159,7 @@ class Transport::Rpc {
   std::shared_ptr<Connection> connection_;
   grpc::ClientContext context_;
   std::atomic<bool> cancelled_ = false;
+  bool ended_ = false;
   std::optional<CancelState::Subscription> subscription_;  // last, since it uses the others
 };
 
@@ -176,6 +200,7 @@ class Transport::RpcStream final : public Stream<Response> {
  private:
   grpc::Status Finish() {
     finished_ = true;
+    rpc_.End();
     // gRPC gives the status only after the last message.
     Response unread;
     while (rpc_.cancelled() && reader_->Read(&unread)) {
@@ -198,7 +223,7 @@ Transport::Transport(const ClientOptions& options)
 
 std::shared_ptr<Transport::Connection> Transport::Connect() {
   const std::lock_guard lock(mutex_);
-  if (!connection_ || connection_->failed || connection_->socket.HungUp()) {
+  if (!connection_ || !connection_->Usable()) {
     connection_.reset();
     connection_ = std::make_shared<Connection>(Socket::Connect(search_));
   }

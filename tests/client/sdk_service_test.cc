@@ -223,6 +223,13 @@ TEST_F(ModelNameTest, AModelInTheWorkingDirectoryComesAfterAnAliasAndBeforeTheHu
   EXPECT_EQ(Sent("./local"), work_ + "/local");
 }
 
+TEST_F(ModelNameTest, AGgufFileIsKnownByItsStartAndALinkToItKeepsItsName) {
+  folder_.Write("work/sha256-1", "GGUF....");
+  fs::create_symlink("sha256-1", "part.gguf");
+  EXPECT_EQ(Sent("sha256-1"), work_ + "/sha256-1");
+  EXPECT_EQ(Sent("./part.gguf"), work_ + "/part.gguf");
+}
+
 TEST_F(ModelNameTest, PullAndDeleteMeanTheHubsModel) {
   daemon_->Answer<v1::PullModelResponse>("model {}");
   client_.PullModel("org/local");

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <future>
 #include <ranges>
+#include <thread>
 
 #include "anelm/anelm.h"
 #include "anelm/v1/errors.pb.h"
@@ -247,6 +248,17 @@ TEST_F(SdkTest, AClientOutlivesRestartsOfTheDaemon) {
   daemon_.emplace(socket_);
   daemon_->Answer<v1::GetStatusResponse>("pid: 3");
   EXPECT_EQ(client_.GetStatus().pid, 3);
+}
+
+TEST_F(SdkTest, AConnectionThatHasRestedIsNotUsedAgain) {
+  Reply finished = client_.Generate("m", "Hi");
+  finished.Wait();
+  // The old daemon keeps its connection open, as one does while it exits for being idle.
+  fs::rename(socket_, other_);
+  FakeDaemon successor(socket_);
+  std::this_thread::sleep_for(510ms);  // the rest itself; a longer one does no harm
+  (void)client_.GetStatus();
+  EXPECT_EQ(successor.calls(), 1);
 }
 
 TEST_F(SdkTest, AServerThatDiesInMidCallIsALostConnection) {
