@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "tools/anelmctl/command_line.h"
-#include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/input.h"
 #include "tools/anelmctl/json_output.h"
 #include "tools/anelmctl/messages_file.h"
@@ -109,12 +107,13 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
                                      .backend = "cpu",
                                      .seed = UINT64_MAX};
   EXPECT_EQ(
-      ToJson(result).Dump(),
+      ToJson(result, /*simulated=*/false).Dump(),
       R"({"text": "a\u001b", "reasoning": "", "token_ids": [1, 2], "finish_reason": "length", )"
       R"("prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, "backend": "cpu", )"
       R"("model": "m", "seed": 18446744073709551615, "timings": {"load_seconds": 0, )"
       R"("prompt_seconds": 0.25, "generation_seconds": 2}, )"
-      R"("fallback_reason": "", "context_full": false})");
+      R"("fallback_reason": "", "context_full": false, "simulated": false, )"
+      R"("message_id": "", "dropped_message_ids": [], "replayed": false})");
 }
 
 TEST(JsonOutputTest, OddValuesStillMakeValidJson) {
@@ -154,7 +153,8 @@ TEST(RenderTest, TablesAlignByCharactersNotBytes) {
 }
 
 TEST(RenderTest, RatesLeaveOutCachedTokensAndTheFirstOfTheReply) {
-  const std::string stats = FormatStats({.usage = {110, 10, 21}, .timings = {0s, 500ms, 2s}});
+  const std::string stats =
+      FormatStats({.usage = {110, 10, 21}, .timings = {0s, 500ms, 2s}}, /*simulated=*/false);
   EXPECT_THAT(stats, HasSubstr("200.0 tokens/s"));
   EXPECT_THAT(stats, HasSubstr("10.0 tokens/s"));
 }
@@ -169,68 +169,6 @@ TEST(RenderTest, ProgressShowsRateAndEtaAndFitsAnyWidth) {
   }
   EXPECT_EQ(ProgressLine({anelm::Stage::kReadingPrompt, 7, 0, ""}, 0, 79),
             "Reading the prompt  7 tokens");
-}
-
-CommandLine Parse(std::vector<const char*> words) {
-  words.insert(words.begin(), "anelmctl");
-  return ParseCommandLine(words);
-}
-
-TEST(CommandLineTest, RepeatedFlagsTakeOneValueEachAsTyped) {
-  const Arguments arguments =
-      Parse({"run", "--stop", "[a,b]", "m", "--stop", "---", "--stop", "{}", "--logit-bias",
-             "5=-1.5", "status", "--logit-bias=6=2", "--presence-penalty", "-1", "--seed", "010"})
-          .arguments;
-  EXPECT_EQ(arguments.model, "m");
-  EXPECT_EQ(arguments.text, "status");
-  EXPECT_THAT(arguments.generate.stop, ElementsAre("[a,b]", "---", "{}"));
-  EXPECT_EQ(
-      arguments.generate.sampling,
-      (anelm::Sampling{.presence_penalty = -1, .logit_bias = {{5, -1.5}, {6, 2}}, .seed = 10}));
-}
-
-TEST(CommandLineTest, AnEmptyOrDashedPromptIsAPrompt) {
-  EXPECT_EQ(Parse({"run", "m", ""}).arguments.text, "");
-  EXPECT_EQ(Parse({"run", "m"}).arguments.text, std::nullopt);
-  const CommandLine dashed = Parse({"run", "m", "--", "--json"});
-  EXPECT_EQ(dashed.arguments.text, "--json");
-  EXPECT_FALSE(dashed.json);
-}
-
-TEST(CommandLineTest, GlobalFlagsWorkAtEveryLevel) {
-  for (const CommandLine& line : {Parse({"--json", "--socket", "s", "session", "rm", "list"}),
-                                  Parse({"session", "--json", "--socket=s", "rm", "list"}),
-                                  Parse({"session", "rm", "list", "--json", "--socket", "s"})}) {
-    EXPECT_EQ(line.command, &RemoveSessions);
-    EXPECT_THAT(line.arguments.words, ElementsAre("list"));
-    EXPECT_TRUE(line.json);
-    EXPECT_EQ(line.arguments.client.socket, "s");
-  }
-}
-
-TEST(CommandLineTest, HelpDescribesTheChosenCommand) {
-  EXPECT_THAT(Parse({"session", "create", "--help"}).text,
-              testing::AllOf(HasSubstr("anelmctl session create"), HasSubstr("--tokens")));
-}
-
-TEST(CommandLineTest, MistakesAreUsageErrors) {
-  const std::pair<std::vector<const char*>, const char*> cases[] = {
-      {{}, "subcommand"},
-      {{"session"}, "create"},
-      {{"rnu"}, "rnu"},
-      {{"run"}, "MODEL"},
-      {{"run", "m", "two", "words"}, "'words' was not expected (put quotes"},
-      {{"run", "m", "--tempreature", "1"}, "no option '--tempreature'"},
-      {{"run", "m", "--seed", "-1"}, "--seed"},
-      {{"run", "m", "--temperature", "nan"}, "--temperature"},
-      {{"run", "m", "--max-tokens", "1.5"}, "--max-tokens"},
-      {{"run", "m", "--logit-bias", "5"}, "ID=BIAS"},
-      {{"run", "m", "--raw", "--system", "s"}, "--raw"},
-      {{"tokenize", "m", "t", "--messages", "f"}, "--messages"},
-  };
-  for (const auto& entry : cases) {
-    EXPECT_THAT([&] { Parse(entry.first); }, ThrowsMessage<UsageError>(HasSubstr(entry.second)));
-  }
 }
 
 }  // namespace

@@ -3,25 +3,27 @@
 import fcntl
 import os
 import select
+import subprocess
 import termios
 import time
 
-from harness import TIMEOUT
+from harness import ANELMCTL, TIMEOUT, arguments_of
 
 
 class Terminal:
     """A process whose controlling terminal we type on. `shown` is all that it has printed."""
 
-    def __init__(self, daemon, *arguments, **streams):
+    def __init__(self, daemon, *arguments, program=ANELMCTL, env=None, **streams):
         self.master, slave = os.openpty()
         termios.tcsetwinsize(slave, (24, 100))
-        self.process = daemon.spawn(
-            *arguments,
-            env=daemon.env | {"TERM": "xterm"},
+        self.process = subprocess.Popen(
+            [program, *arguments_of(arguments)],
+            env=daemon.env | {"TERM": "xterm"} | (env or {}),
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
             **dict.fromkeys(("stdin", "stdout", "stderr"), slave) | streams,
         )
+        daemon.clients.append(self.process)
         os.close(slave)
         self.shown = b""
         self.position = 0
@@ -30,7 +32,13 @@ class Terminal:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         os.close(self.master)
+
+    def echoes(self):
+        return bool(termios.tcgetattr(self.master)[3] & termios.ECHO)
 
     def type(self, keys):
         os.write(self.master, keys.encode())

@@ -6,7 +6,8 @@ anelm_library(anelmctl_commands EXCLUDE main.cc
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads "${ANELM_EDITLINE_LIBRARY}")
 target_include_directories(anelmctl_commands SYSTEM PRIVATE "${ANELM_EDITLINE_INCLUDE_DIR}")
 # Optimising CLI11 takes longer than it ever saves.
-set_source_files_properties(command_line.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
+set_source_files_properties(command_line.cc syntax.cc PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
 
 add_executable(anelmctl main.cc)
 target_link_libraries(anelmctl PRIVATE anelmctl_commands)

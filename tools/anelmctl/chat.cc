@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/conversation.h"
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/line_reader.h"
-#include "tools/anelmctl/messages_file.h"
 #include "tools/anelmctl/render.h"
 #include "tools/anelmctl/reply_output.h"
 #include "tools/anelmctl/signals.h"
@@ -20,8 +20,8 @@ namespace {
 using anelm::Reason;
 
 constexpr std::string_view kFence = R"(""")";
-constexpr std::chrono::seconds kPatience(2);  // for calls that a stuck daemon must not prolong
-constexpr std::string_view kHelp = R"(/clear  Forget the conversation, but not its system message
+constexpr std::string_view kHelp = R"(/undo   Take back your last message and its reply
+/clear  Forget the conversation, but not its system message
 /stats  Show the last reply's tokens and speed
 /help   Show this
 /exit   Leave, as Ctrl-D does
@@ -39,85 +39,13 @@ bool IsCommand(std::string_view line) {
          line.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos;
 }
 
-// The chat's session. One without a name is deleted with this object.
-class Conversation {
- public:
-  Conversation(const Arguments& arguments, const anelm::Client& client, Console& console)
-      : client_(client),
-        model_(arguments.model),
-        beginning_{.name = arguments.session.value_or("")} {
-    if (arguments.system) beginning_.messages.push_back(anelm::Message::System(*arguments.system));
-    if (arguments.no_think) DisableThinking(beginning_.options);
-    if (beginning_.name.empty() || !Resume(arguments, console)) Open({});
-  }
-  Conversation(const Conversation&) = delete;
-  Conversation& operator=(const Conversation&) = delete;
-  ~Conversation() {
-    try {
-      if (session_ && temporary_) session_->Delete({.timeout = kPatience});
-    } catch (const anelm::Error&) {  // NOLINT(bugprone-empty-catch): it expires by itself.
-    }
-  }
-
-  // The session, which begins anew after Clear() or Lose().
-  anelm::Session Open(const anelm::CallOptions& call) {
-    if (!session_) session_ = client_.CreateSession(model_, beginning_, call);
-    return *session_;
-  }
-
-  void Clear(const anelm::CallOptions& call) {
-    try {
-      if (session_) session_->Delete(call);
-    } catch (const anelm::Error& error) {
-      if (error.reason() != Reason::kSessionNotFound) throw;
-    }
-    Lose();
-    Open(call);
-  }
-
-  // The daemon no longer has the session.
-  void Lose() { session_.reset(); }
-
- private:
-  bool Resume(const Arguments& arguments, Console& console) {
-    try {
-      session_ = client_.OpenSession(beginning_.name, model_);
-    } catch (const anelm::Error& error) {
-      if (error.reason() != Reason::kSessionNotFound) throw;
-      return false;
-    }
-    anelm::SessionInfo info = session_->Get();
-    const auto first_turn =
-        std::find_if(info.messages.begin(), info.messages.end(),
-                     [](const auto& m) { return m.role != anelm::Role::kSystem; });
-    info.messages.erase(first_turn, info.messages.end());
-    anelm::TemplateOptions without_thinking = info.options;
-    DisableThinking(without_thinking);
-    const bool other_system =
-        arguments.system && (info.messages.empty() || info.messages[0].text != *arguments.system);
-    if (other_system || (arguments.no_think && without_thinking != info.options)) {
-      throw BadInput(fmt::format(
-          "session '{}' did not begin with this {}; leave the flag out, or choose another name",
-          beginning_.name, other_system ? "--system" : "--no-think"));
-    }
-    console.Note(fmt::format("Resuming '{}' ({} tokens).", beginning_.name, info.token_count));
-    info.options.time.reset();
-    beginning_ = {info.name, info.kind, std::move(info.messages), std::move(info.options)};
-    model_ = info.model;
-    return true;
-  }
-
-  const anelm::Client& client_;
-  std::string model_;
-  anelm::SessionOptions beginning_;
-  const bool temporary_ = beginning_.name.empty();
-  std::optional<anelm::Session> session_;
-};
-
 class ChatLoop {
  public:
   ChatLoop(const Arguments& arguments, const anelm::Client& client, Console& console)
-      : arguments_(arguments), console_(console), conversation_(arguments, client, console) {}
+      : arguments_(arguments),
+        client_(client),
+        console_(console),
+        conversation_(arguments, client, console) {}
 
   // False if a line of piped input failed, since no person saw the error.
   bool Run() {
@@ -217,7 +145,7 @@ class ChatLoop {
       return;
     }
     console_.Report(error);
-    if (error.reason() == Reason::kContextOverflow) console_.Note("/clear makes room.");
+    if (error.reason() == Reason::kContextOverflow) console_.Note("/undo or /clear makes room.");
     if (error.reason() == Reason::kSessionNotFound) {
       conversation_.Lose();
       console_.Note("The next message starts a new conversation.");
@@ -228,7 +156,11 @@ class ChatLoop {
     if (command == "/help" || command == "/?") {
       console_.Note(kHelp);
     } else if (command == "/stats") {
-      console_.Note(last_ ? FormatStats(*last_) : "There is no reply yet.");
+      console_.Note(last_ ? FormatStats(*last_, WasSimulated(client_, *last_))
+                          : "There is no reply yet.");
+    } else if (command == "/undo") {
+      console_.Note(conversation_.Undo({.cancel = cancel}) ? "Undone."
+                                                           : "There is nothing to undo.");
     } else if (command == "/clear") {
       conversation_.Clear({.cancel = cancel});
       console_.Note("Cleared.");
@@ -241,7 +173,10 @@ class ChatLoop {
     anelm::CallOptions call = console_.WithProgress();
     call.cancel = cancel;
     const anelm::Session session = conversation_.Open(call);
-    anelm::Reply reply = session.Send(message, arguments_.generate, call);
+    anelm::GenerateOptions options = arguments_.generate;
+    options.priority = options.priority.value_or(anelm::Priority::kInteractive);
+    options.cache_scope.clear();  // the session has it
+    anelm::Reply reply = session.Send(message, options, call);
     for (const anelm::Delta& delta : reply) {
       if (!std::exchange(replying_, true)) SetWork(Work{.cancel = cancel, .speaking = session});
       PrintDelta(console_, delta);
@@ -249,7 +184,7 @@ class ChatLoop {
     last_ = reply.Wait();
     replying_ = true;
     EndLine();
-    PrintEnding(console_, *last_, arguments_.generate, arguments_.stats);
+    PrintEnding(arguments_, client_, console_, *last_);
     if (reader_.interactive()) console_.Note("");
   }
 
@@ -259,6 +194,7 @@ class ChatLoop {
   }
 
   const Arguments& arguments_;
+  const anelm::Client& client_;
   Console& console_;
   Conversation conversation_;
   LineReader reader_;

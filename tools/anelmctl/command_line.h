@@ -2,6 +2,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "tools/anelmctl/commands.h"
 
@@ -16,5 +17,24 @@ struct CommandLine {
 
 // `words` starts with the program's name. Throws UsageError.
 CommandLine ParseCommandLine(std::span<const char* const> words);
+
+// A flag or a positional argument, as completion needs it.
+struct OptionInfo {
+  std::vector<std::string> names;  // a flag's, long ones first
+  std::string type;                // as syntax.h describes; empty for a flag that takes no value
+  std::string help;
+  bool repeats = false;
+};
+
+struct CommandInfo {
+  std::string name;
+  std::string summary;
+  std::vector<OptionInfo> flags;
+  std::vector<OptionInfo> positionals;
+  std::vector<CommandInfo> subcommands;
+};
+
+// All that ParseCommandLine() accepts.
+CommandInfo DescribeCommands();
 
 }  // namespace anelmctl

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,19 +15,38 @@ namespace anelmctl {
 struct Arguments {
   anelm::ClientOptions client;
   std::string model;
-  std::optional<std::string> text;  // a prompt, or a text to tokenize or score
+  std::optional<std::string> text;  // a prompt, or another text
   std::optional<std::string> system;
   std::optional<std::string> session;
   std::optional<std::string> messages_file;
   std::optional<std::string> context;
-  std::vector<std::string> words;  // token ids, or sessions to delete
+  std::vector<std::string> words;  // the arguments of a command that takes many
   anelm::GenerateOptions generate;
   bool raw = false;
   bool no_think = false;
   bool stats = false;
-  bool token_session = false;
   bool skip_special = false;
-  bool all_apps = false;
+  bool all = false;
+
+  // For sessions.
+  std::string new_name;
+  std::optional<anelm::SessionPoint> point;
+  std::string range;
+  std::optional<anelm::Role> role;
+  std::optional<anelm::Overflow> overflow;
+  bool token_session = false;
+  bool persist = false;
+  bool wait = false;
+  bool remove = false;
+
+  // For models.
+  anelm::LoadOptions load;
+  anelm::Alias alias;
+  bool force = false;
+
+  // For `top`.
+  std::chrono::milliseconds interval = std::chrono::seconds(1);
+  std::optional<int32_t> count;
 };
 
 // A command returns its exit status, or throws anelm::Error or one of the types in failure.h.
@@ -33,16 +54,37 @@ using Command = int(const Arguments& arguments, const anelm::Client& client, Con
 
 Command Run;
 Command Chat;
-Command Pull;
-Command Models;
 Command Tokenize;
 Command Detokenize;
 Command Score;
+
 Command CreateSession;
 Command ListSessions;
 Command ShowSession;
+Command ForkSession;
+Command RewindSession;
+Command AppendToSession;
+Command ReplaceMessages;
 Command RemoveSessions;
+
+Command Models;
+Command Pull;
+Command RemoveModel;
+Command Load;
+Command Unload;
+Command Alias;
+Command ListAliases;
+Command RemoveAliases;
+
 Command Status;
+Command ListRequests;
+Command Top;
+Command CancelRequests;
+Command Metrics;
+Command LogLevel;
+Command Shutdown;
 Command SelfTest;
+Command PrintCompletionScript;
+Command Complete;
 
 }  // namespace anelmctl

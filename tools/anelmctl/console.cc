@@ -20,22 +20,6 @@ constexpr std::string_view kEraseLine = "\r\033[K";
 constexpr std::chrono::milliseconds kRedrawInterval(100);
 constexpr std::chrono::seconds kRateWindow(5);
 
-// Returns 0 or an errno value.
-int WriteAll(int fd, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(fd, bytes.data(), bytes.size());
-    if (written >= 0) {
-      bytes.remove_prefix(written);
-    } else if (errno == EAGAIN) {
-      pollfd watched{.fd = fd, .events = POLLOUT, .revents = 0};
-      poll(&watched, 1, -1);
-    } else if (errno != EINTR) {
-      return errno;
-    }
-  }
-  return 0;
-}
-
 std::string_view Variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
@@ -54,6 +38,21 @@ int TerminalColumns() {
 }
 
 }  // namespace
+
+int WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(fd, bytes.data(), bytes.size());
+    if (written >= 0) {
+      bytes.remove_prefix(written);
+    } else if (errno == EAGAIN) {
+      pollfd watched{.fd = fd, .events = POLLOUT, .revents = 0};
+      poll(&watched, 1, -1);
+    } else if (errno != EINTR) {
+      return errno;
+    }
+  }
+  return 0;
+}
 
 Console::Console(bool json, std::string daemon)
     : json_(json),
@@ -95,6 +94,11 @@ void Console::Note(std::string_view lines) {
   Settle();
   EndOutputLine();
   WriteError(std::string(lines) + (lines.ends_with('\n') ? "" : "\n"), /*dim=*/false);
+}
+
+void Console::Ask(std::string_view question) {
+  Settle();
+  WriteError(question, /*dim=*/false);
 }
 
 void Console::Report(std::string_view reason, std::string_view message) {

@@ -13,6 +13,9 @@
 
 namespace anelmctl {
 
+// Returns 0 or an errno value.
+int WriteAll(int fd, std::string_view bytes);
+
 // All that anelmctl prints. Unbuffered. A terminal gets only harmless text; a pipe or a file gets
 // the exact bytes, and no progress or colour. For the main thread, except Abandon().
 class Console {
@@ -31,6 +34,9 @@ class Console {
   // Standard error: a piece of a model's thought, and whole lines for the user.
   void Think(std::string_view text);
   void Note(std::string_view lines);
+
+  // Standard error, leaving the line open for an answer.
+  void Ask(std::string_view question);
 
   // Says why something failed, also as JSON if that was asked for.
   void Report(std::string_view reason, std::string_view message);

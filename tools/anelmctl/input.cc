@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cctype>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -66,6 +67,30 @@ std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& 
     console.Note(fmt::format("Type {}, then Ctrl-D on a line of its own.", what));
   }
   return ReadAll(STDIN_FILENO, "standard input");
+}
+
+std::string MessageText(Console& console, const std::optional<std::string>& argument,
+                        std::string_view what) {
+  std::string text = ArgumentOrStdin(console, argument, what);
+  if (!argument) text.erase(text.find_last_not_of("\r\n") + 1);
+  return text;
+}
+
+bool CanAsk(const Console& console) {
+  return !console.json() && isatty(STDIN_FILENO) != 0 && isatty(STDERR_FILENO) != 0;
+}
+
+bool Confirm(Console& console, std::string_view question) {
+  console.Ask(fmt::format("{} [y/N] ", question));
+  std::string answer;
+  for (int c = 0; (c = std::getchar()) != '\n';) {
+    if (c == EOF) {
+      console.Note("");
+      return false;
+    }
+    if (std::isspace(c) == 0) answer += static_cast<char>(std::tolower(c));
+  }
+  return answer == "y" || answer == "yes";
 }
 
 MessagesFile ReadMessagesFile(Console& console, const std::string& path) {

@@ -22,6 +22,16 @@ std::string_view WithoutBom(std::string_view text);
 std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
                             std::string_view what);
 
+// The same for a message: the line ends that close a file are no part of it.
+std::string MessageText(Console& console, const std::optional<std::string>& argument,
+                        std::string_view what);
+
+// Whether a person is there to answer Confirm().
+bool CanAsk(const Console& console);
+
+// True only for a yes.
+bool Confirm(Console& console, std::string_view question);
+
 // "-" is standard input.
 MessagesFile ReadMessagesFile(Console& console, const std::string& path);
 

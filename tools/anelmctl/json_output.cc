@@ -8,10 +8,6 @@
 namespace anelmctl {
 namespace {
 
-double Seconds(std::chrono::nanoseconds span) {
-  return std::chrono::duration<double>(span).count();
-}
-
 std::string Rfc3339(std::chrono::system_clock::time_point time) {
   const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
   std::tm utc{};
@@ -71,6 +67,9 @@ Json ResidencyJson(const anelm::Residency& place) {
       {"context_tokens", place.context_tokens},
       {"simulated", place.simulated},
       {"fallback_memory_bytes", place.fallback_memory_bytes},
+      {"pinned", place.pinned},
+      {"busy", place.busy},
+      {"expire_time", place.expire_time ? Json(Rfc3339(*place.expire_time)) : Json()},
   });
 }
 
@@ -84,13 +83,20 @@ Json NeuralEngineJson(const anelm::NeuralEngineStatus& engine) {
   });
 }
 
+Json ProgressJson(const anelm::Progress& progress) {
+  return Json::Object({{"stage", NameOf(progress.stage)},
+                       {"done", progress.done},
+                       {"total", progress.total},
+                       {"item", progress.item}});
+}
+
 }  // namespace
 
 std::string ErrorJson(std::string_view reason, std::string_view message) {
   return Json::Object({{"error", Json::Object({{"reason", reason}, {"message", message}})}}).Dump();
 }
 
-Json ToJson(const anelm::GenerateResult& result) {
+Json ToJson(const anelm::GenerateResult& result, bool simulated) {
   return Json::Object({
       {"text", result.text},
       {"reasoning", result.reasoning},
@@ -107,6 +113,10 @@ Json ToJson(const anelm::GenerateResult& result) {
                                 {"generation_seconds", Seconds(result.timings.generation)}})},
       {"fallback_reason", result.fallback_reason},
       {"context_full", result.context_full},
+      {"simulated", simulated},
+      {"message_id", result.message_id},
+      {"dropped_message_ids", result.dropped_message_ids},
+      {"replayed", result.replayed},
   });
 }
 
@@ -144,10 +154,33 @@ Json ToJson(const anelm::ModelInfo& model) {
   });
 }
 
-Json ToJson(const std::vector<anelm::ModelInfo>& models) {
-  Json array = Json::Array();
-  for (const anelm::ModelInfo& model : models) array.Append(ToJson(model));
-  return array;
+Json ToJson(const anelm::Alias& alias) {
+  return Json::Object({
+      {"name", alias.name},
+      {"model", alias.model},
+      {"backend", alias.backend},
+      {"weights", alias.weights},
+      {"context_tokens", alias.context_tokens},
+      {"keep_alive_seconds", alias.keep_alive ? Json(alias.keep_alive->count()) : Json()},
+      {"pinned", alias.pinned},
+  });
+}
+
+Json ToJson(const anelm::RequestInfo& request) {
+  return Json::Object({
+      {"id", request.id},
+      {"method", request.method},
+      {"uid", request.uid},
+      {"pid", request.pid},
+      {"app", request.app},
+      {"model", request.model},
+      {"session", request.session},
+      {"priority", request.priority ? Json(NameOf(*request.priority)) : Json()},
+      {"age_seconds", Seconds(request.age)},
+      {"progress", request.progress ? ProgressJson(*request.progress) : Json()},
+      {"prompt_tokens", request.prompt_tokens},
+      {"generated_tokens", request.generated_tokens},
+  });
 }
 
 Json ToJson(const anelm::DaemonStatus& status) {
@@ -167,6 +200,14 @@ Json ToJson(const anelm::DaemonStatus& status) {
       {"caller_uid", status.caller_uid},
       {"caller_app", status.caller_app},
       {"neural_engine", status.neural_engine ? NeuralEngineJson(*status.neural_engine) : Json()},
+      {"caller_is_admin", status.caller_is_admin},
+      {"activated_by", status.activated_by},
+      {"executable", status.executable},
+      {"config_file", status.config_file},
+      {"state_dir", status.state_dir},
+      {"hub_cache", status.hub_cache},
+      {"weights_used_bytes", status.weights_used_bytes},
+      {"weights_budget_bytes", status.weights_budget_bytes},
   });
 }
 
@@ -201,6 +242,10 @@ Json SummaryJson(const anelm::SessionInfo& session) {
       {"busy", session.busy},
       {"create_time", Rfc3339(session.create_time)},
       {"update_time", Rfc3339(session.update_time)},
+      {"persistent", session.persistent},
+      {"overflow", NameOf(session.overflow)},
+      {"cache_scope", session.cache_scope},
+      {"model_revision", session.model_revision},
   });
 }
 
@@ -218,6 +263,13 @@ Json ToJson(const anelm::SessionInfo& session) {
   object.Set("tools", tools);
   const std::string& variables = session.options.variables_json;
   object.Set("chat_template_kwargs", Json::Parse(variables.empty() ? "{}" : variables));
+  return object;
+}
+
+Json ToJson(const anelm::SessionChange& change) {
+  Json object = SummaryJson(change.session);
+  object.Set("message_ids", change.message_ids);
+  object.Set("dropped_message_ids", change.dropped_message_ids);
   return object;
 }
 

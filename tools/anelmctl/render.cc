@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cwchar>
 
 namespace anelmctl {
@@ -60,51 +59,9 @@ int ColumnsOf(char32_t code) {
   return columns < 0 ? 1 : columns;
 }
 
-double Seconds(std::chrono::nanoseconds span) {
-  return std::chrono::duration<double>(span).count();
-}
-
 std::string Rate(int tokens, std::chrono::nanoseconds span) {
   if (tokens <= 0 || span.count() <= 0) return "";
   return fmt::format(", {:.1f} tokens/s", tokens / Seconds(span));
-}
-
-std::string_view LabelOf(anelm::Stage stage) {
-  switch (stage) {
-    case anelm::Stage::kDownloading:
-      return "Downloading";
-    case anelm::Stage::kLoading:
-      return "Loading";
-    case anelm::Stage::kReadingPrompt:
-      return "Reading the prompt";
-    case anelm::Stage::kCompiling:
-      return "Compiling";
-    case anelm::Stage::kChecking:
-      return "Checking";
-    default:
-      return "Working";
-  }
-}
-
-// What follows the bar, most telling first.
-std::vector<std::string> ProgressDetails(const anelm::Progress& progress, double per_second) {
-  const bool bytes =
-      progress.stage == anelm::Stage::kDownloading || progress.stage == anelm::Stage::kLoading;
-  const auto amount = [&](int64_t n) { return bytes ? FormatBytes(n) : std::to_string(n); };
-  std::string count = amount(progress.done);
-  if (progress.total > 0) count += " / " + amount(progress.total);
-  if (progress.stage == anelm::Stage::kReadingPrompt) count += " tokens";
-  if (progress.stage == anelm::Stage::kCompiling) count += " programs";
-
-  std::vector<std::string> details = {count};
-  if (per_second < 1) return details;
-  if (bytes) details.push_back(FormatBytes(static_cast<int64_t>(per_second)) + "/s");
-  if (progress.total > progress.done) {
-    const double left =
-        std::min(static_cast<double>(progress.total - progress.done) / per_second, 1e8);
-    details.push_back("ETA " + FormatSpan(std::chrono::seconds(std::llround(left))));
-  }
-  return details;
 }
 
 }  // namespace
@@ -133,6 +90,16 @@ std::string_view Clip(std::string_view text, int columns) {
   return text.substr(0, end);
 }
 
+double Seconds(std::chrono::nanoseconds span) {
+  return std::chrono::duration<double>(span).count();
+}
+
+std::string OrDash(const std::string& text) { return text.empty() ? "-" : text; }
+
+std::string Counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto value = static_cast<double>(bytes) / 1024;
@@ -157,11 +124,11 @@ std::string FormatSpan(std::chrono::nanoseconds span) {
   return fmt::format("{}d{:02}h", s / 86400, s % 86400 / 3600);
 }
 
-std::string FormatStats(const anelm::GenerateResult& result) {
+std::string FormatStats(const anelm::GenerateResult& result, bool simulated) {
   const anelm::Usage& usage = result.usage;
   const anelm::Timings& timings = result.timings;
   // The first token of a reply comes out of the prompt's time.
-  return Table({
+  Rows rows = {
       {"model", fmt::format("{} on {}, seed {}", result.model, result.backend, result.seed)},
       {"load", fmt::format("{:.2f} s", Seconds(timings.load))},
       {"prompt", fmt::format("{} tokens ({} cached) in {:.2f} s{}", usage.prompt_tokens,
@@ -170,7 +137,16 @@ std::string FormatStats(const anelm::GenerateResult& result) {
       {"reply",
        fmt::format("{} tokens in {:.2f} s{}", usage.generated_tokens, Seconds(timings.generation),
                    Rate(usage.generated_tokens - 1, timings.generation))},
-  });
+  };
+  if (simulated)
+    rows.push_back(
+        {"note", "SIMULATOR, not hardware: these times say nothing about a Neural Engine"});
+  return Table(rows);
+}
+
+std::string FormatDropped(size_t messages) {
+  return fmt::format("[dropped {} to make room in the context]",
+                     Counted(static_cast<int64_t>(messages), "old message"));
 }
 
 std::string FormatResidency(const anelm::ModelInfo& model) {
@@ -182,6 +158,14 @@ std::string FormatResidency(const anelm::ModelInfo& model) {
   text += ", " + FormatBytes(place.memory_bytes);
   if (place.fallback_memory_bytes > 0) {
     text += fmt::format(", and {} on cpu", FormatBytes(place.fallback_memory_bytes));
+  }
+  if (place.pinned) {
+    text += ", pinned";
+  } else if (place.busy) {
+    text += ", in use";
+  } else if (place.expire_time) {
+    const auto left = *place.expire_time - std::chrono::system_clock::now();
+    text += ", unloads in " + FormatSpan(std::chrono::ceil<std::chrono::seconds>(left));
   }
   return text;
 }
@@ -222,6 +206,22 @@ std::string_view NameOf(anelm::SessionKind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+std::string_view NameOf(anelm::Overflow overflow) {
+  constexpr std::string_view kNames[] = {"unknown", "error", "drop-oldest"};
+  return kNames[static_cast<int>(overflow)];
+}
+
+std::string_view NameOf(anelm::Priority priority) {
+  constexpr std::string_view kNames[] = {"unknown", "interactive", "normal", "background"};
+  return kNames[static_cast<int>(priority)];
+}
+
+std::string_view NameOf(anelm::Stage stage) {
+  constexpr std::string_view kNames[] = {"unknown", "downloading", "loading",
+                                         "reading", "compiling",   "checking"};
+  return kNames[static_cast<int>(stage)];
+}
+
 std::string Table(const Rows& rows) {
   std::vector<int> widths;
   for (const auto& row : rows) {
@@ -239,28 +239,6 @@ std::string Table(const Rows& rows) {
     out += '\n';
   }
   return out;
-}
-
-std::string ProgressLine(const anelm::Progress& progress, double per_second, int columns) {
-  constexpr int kWidestDetails = 48;  // so that the bar keeps its length as the numbers change
-  constexpr int kLongestBar = 30;
-  std::string line(LabelOf(progress.stage));
-  if (progress.total > 0) {
-    const double share = std::clamp(
-        static_cast<double>(progress.done) / static_cast<double>(progress.total), 0.0, 1.0);
-    line += fmt::format(" {:3}%", static_cast<int>(share * 100));
-    const int bar = std::min(kLongestBar, columns - Columns(line) - kWidestDetails - 3);
-    if (bar >= 5) {
-      line += fmt::format(" [{:<{}}]", std::string(static_cast<size_t>(share * bar), '='), bar);
-    }
-  }
-  std::vector<std::string> details = ProgressDetails(progress, per_second);
-  if (!progress.item.empty()) details.push_back(OneLine(progress.item));
-  for (const std::string& detail : details) {
-    if (Columns(line) + 2 + Columns(detail) > columns) break;
-    line += "  " + detail;
-  }
-  return std::string(Clip(line, columns));
 }
 
 }  // namespace anelmctl

@@ -1,7 +1,7 @@
-#include <filesystem>
 #include <utility>
 
 #include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/default_model.h"
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/input.h"
 #include "tools/anelmctl/reply_output.h"
@@ -31,9 +31,7 @@ anelm::Input ChatInput(const Arguments& arguments, Console& console) {
     }
     chat = std::move(file.chat);
   } else if (!arguments.text) {
-    // The line ends that close a file are no part of the question.
-    prompt = ArgumentOrStdin(console, std::nullopt, "the prompt");
-    prompt.erase(prompt.find_last_not_of("\r\n") + 1);
+    prompt = MessageText(console, std::nullopt, "the prompt");
   }
   const bool prompt_alone = !arguments.messages_file && !arguments.system && !arguments.no_think;
   if (prompt_alone && !prompt.empty()) return prompt;
@@ -52,12 +50,6 @@ anelm::Input ChatInput(const Arguments& arguments, Console& console) {
 }
 
 anelm::Reply Start(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  std::error_code ignored;
-  if (!arguments.text && arguments.model.find(' ') != std::string::npos &&
-      arguments.model.find('/') == std::string::npos &&
-      !std::filesystem::is_directory(arguments.model, ignored)) {
-    throw UsageError("the model comes first, as in `anelmctl run MODEL \"PROMPT\"`");
-  }
   std::optional<anelm::Session> session;
   if (arguments.session) {
     if (arguments.no_think) {
@@ -66,6 +58,8 @@ anelm::Reply Start(const Arguments& arguments, const anelm::Client& client, Cons
           "`anelmctl session create`");
     }
     session = client.OpenSession(*arguments.session, arguments.model);
+  } else {
+    RequireModel(client, arguments.model, "anelmctl run MODEL \"PROMPT\"");
   }
   const bool raw = arguments.raw || (session && session->kind() == anelm::SessionKind::kTokens);
   const anelm::Input input = raw ? RawInput(arguments, console) : ChatInput(arguments, console);
@@ -76,9 +70,14 @@ anelm::Reply Start(const Arguments& arguments, const anelm::Client& client, Cons
 }  // namespace
 
 int Run(const Arguments& arguments, const anelm::Client& client, Console& console) {
+  if (!arguments.text && IsPlainlyPrompt(arguments.model)) {
+    Arguments shifted = arguments;
+    shifted.text = std::exchange(shifted.model, "");
+    return Run(shifted, client, console);
+  }
   anelm::Reply reply = Start(arguments, client, console);
   for (const anelm::Delta& delta : reply) PrintDelta(console, delta);
-  PrintEnding(console, reply.Wait(), arguments.generate, arguments.stats);
+  PrintEnding(arguments, client, console, reply.Wait());
   return 0;
 }
 

@@ -39,7 +39,9 @@ std::string TokenTable(const anelm::Client& client, const std::string& model,
 }  // namespace
 
 int Score(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  anelm::ScoreOptions options{.no_fallback = arguments.generate.no_fallback};
+  anelm::ScoreOptions options{.no_fallback = arguments.generate.no_fallback,
+                              .priority = arguments.generate.priority,
+                              .cache_scope = arguments.generate.cache_scope};
   if (arguments.context && !arguments.context->empty()) options.context = *arguments.context;
   const anelm::ScoreResult result =
       client.Score(arguments.model, ArgumentOrStdin(console, arguments.text, "the text"), options);

@@ -3,14 +3,13 @@
 #include <map>
 
 #include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/conversation.h"
+#include "tools/anelmctl/default_model.h"
 #include "tools/anelmctl/json_output.h"
-#include "tools/anelmctl/messages_file.h"
 #include "tools/anelmctl/render.h"
 
 namespace anelmctl {
 namespace {
-
-std::string OrDash(const std::string& name) { return name.empty() ? "-" : name; }
 
 std::string Ago(std::chrono::system_clock::time_point time) {
   return FormatSpan(std::chrono::system_clock::now() - time) + " ago";
@@ -20,7 +19,7 @@ std::string Transcript(const std::vector<anelm::Message>& messages) {
   std::string out;
   for (const anelm::Message& message : messages) {
     if (!message.reasoning.empty()) out += fmt::format("\n[reasoning]\n{}\n", message.reasoning);
-    out += fmt::format("\n[{}]\n", NameOf(message.role));
+    out += fmt::format("\n[{}] {}\n", NameOf(message.role), message.id);
     if (!message.text.empty()) out += message.text + '\n';
     for (const anelm::ToolCall& call : message.tool_calls) {
       out += fmt::format("calls {} with {}\n", call.name, call.arguments_json);
@@ -32,18 +31,15 @@ std::string Transcript(const std::vector<anelm::Message>& messages) {
 }  // namespace
 
 int CreateSession(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  anelm::SessionOptions options{.name = arguments.session.value_or("")};
-  if (arguments.token_session) options.kind = anelm::SessionKind::kTokens;
-  if (arguments.system) options.messages.push_back(anelm::Message::System(*arguments.system));
-  if (arguments.no_think) DisableThinking(options.options);
-  const anelm::Session session = client.CreateSession(arguments.model, options);
+  RequireModel(client, arguments.model, "anelmctl session create MODEL");
+  const anelm::Session session =
+      client.CreateSession(arguments.model, NewSession(arguments, arguments.new_name, console));
   console.PrintLine(console.json() ? ToJson(session.Get()).Dump() : session.id());
   return 0;
 }
 
 int ListSessions(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  const std::vector<anelm::SessionInfo> sessions =
-      client.ListSessions({.all_apps = arguments.all_apps});
+  const std::vector<anelm::SessionInfo> sessions = client.ListSessions({.all_apps = arguments.all});
   if (console.json()) {
     Json array = Json::Array();
     for (const anelm::SessionInfo& session : sessions) array.Append(SummaryJson(session));
@@ -51,18 +47,17 @@ int ListSessions(const Arguments& arguments, const anelm::Client& client, Consol
     return 0;
   }
   if (sessions.empty()) {
-    console.Note(arguments.all_apps ? "No sessions."
-                                    : "No sessions. --all-apps includes other apps'.");
+    console.Note(arguments.all ? "No sessions." : "No sessions. --all-apps includes other apps'.");
     return 0;
   }
-  Rows rows = {{"NAME", "ID", "MODEL", "KIND", "TOKENS", "CACHED", "UPDATED"}};
-  if (arguments.all_apps) rows.back().emplace_back("APP");
+  Rows rows = {{"NAME", "ID", "MODEL", "KIND", "PERSISTENT", "TOKENS", "CACHED", "UPDATED"}};
+  if (arguments.all) rows.back().emplace_back("APP");
   for (const anelm::SessionInfo& session : sessions) {
     rows.push_back({OrDash(session.name), session.id, session.model,
-                    std::string(NameOf(session.kind)), std::to_string(session.token_count),
-                    std::to_string(session.cached_tokens),
+                    std::string(NameOf(session.kind)), session.persistent ? "yes" : "no",
+                    std::to_string(session.token_count), std::to_string(session.cached_tokens),
                     session.busy ? "busy" : Ago(session.update_time)});
-    if (arguments.all_apps) rows.back().push_back(session.app);
+    if (arguments.all) rows.back().push_back(session.app);
   }
   console.Print(Table(rows));
   return 0;
@@ -74,16 +69,21 @@ int ShowSession(const Arguments& arguments, const anelm::Client& client, Console
     console.PrintLine(ToJson(session).Dump());
     return 0;
   }
-  console.Print(Table({
+  Rows rows = {
       {"name", OrDash(session.name)},
       {"id", session.id},
       {"app", session.app},
-      {"model", session.model},
+      {"model", session.model +
+                    (session.model_revision.empty() ? "" : ", revision " + session.model_revision)},
       {"kind", std::string(NameOf(session.kind))},
+      {"persistent", session.persistent ? "yes" : "no (ends when idle, or with the daemon)"},
+      {"overflow", std::string(NameOf(session.overflow))},
       {"tokens", fmt::format("{} ({} cached)", session.token_count, session.cached_tokens)},
       {"created", Ago(session.create_time)},
       {"updated", Ago(session.update_time) + (session.busy ? ", and now in a turn" : "")},
-  }));
+  };
+  if (!session.cache_scope.empty()) rows.push_back({"cache scope", session.cache_scope});
+  console.Print(Table(rows));
   console.Print(Transcript(session.messages));
   if (!session.token_ids.empty()) {
     console.PrintLine('\n' + client.Detokenize(session.model, session.token_ids));

@@ -27,17 +27,24 @@ int Status(const Arguments& /*arguments*/, const anelm::Client& client, Console&
   Rows rows = {
       {"daemon", fmt::format("anelmd {}, pid {}, up {}", status.version, status.pid,
                              FormatSpan(status.uptime))},
-      {"socket", status.socket},
+      {"socket",
+       status.socket + (status.activated_by.empty() ? "" : ", from " + status.activated_by)},
       {"backends", backends},
       {"cpu", fmt::format("{} kernels, {} thread{}", status.cpu_kernels, status.threads,
                           status.threads == 1 ? "" : "s")},
       {"kv cache",
        FormatBytes(status.kv_used_bytes) + " of " + FormatBytes(status.kv_budget_bytes)},
+      {"weights",
+       FormatBytes(status.weights_used_bytes) + " of " + FormatBytes(status.weights_budget_bytes)},
       {"requests", std::to_string(status.active_requests)},
       {"sessions", std::to_string(status.sessions)},
-      {"you", fmt::format("user {}, app {}", status.caller_uid, status.caller_app)},
+      {"you", fmt::format("user {}{}, app {}", status.caller_uid,
+                          status.caller_is_admin ? " (admin)" : "", status.caller_app)},
   };
   if (status.neural_engine) rows.insert(rows.begin() + 3, {"ane", Describe(*status.neural_engine)});
+  if (!status.config_file.empty()) rows.push_back({"config", status.config_file});
+  if (!status.state_dir.empty()) rows.push_back({"state", status.state_dir});
+  if (!status.hub_cache.empty()) rows.push_back({"hub cache", status.hub_cache});
   for (const anelm::ModelInfo& model : status.loaded_models) {
     rows.push_back({"loaded", fmt::format("{} ({})", model.name, FormatResidency(model))});
     if (model.residency && !model.residency->fallback_reason.empty()) {
