@@ -1,1 +1,3 @@
-anelm_library(anelm_chat PUBLIC anelm_engine anelm_loader anelm_text PRIVATE spdlog::spdlog)
+anelm_library(anelm_chat
+  PUBLIC anelm_engine anelm_loader anelm_store anelm_text
+  PRIVATE spdlog::spdlog)

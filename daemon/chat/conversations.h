@@ -1,8 +1,12 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <memory>
+#include <optional>
 
 #include "daemon/chat/generator.h"
+#include "daemon/chat/session_editor.h"
 #include "daemon/chat/session_table.h"
 
 namespace anelmd {
@@ -10,21 +14,29 @@ namespace anelmd {
 // This folder's parts, wired together.
 class Conversations {
  public:
-  // The catalog and the loader must outlive it.
-  static absl::StatusOr<std::unique_ptr<Conversations>> Open(const Settings& settings,
-                                                             Catalog& catalog, Loader& loader) {
-    return std::unique_ptr<Conversations>(new Conversations(settings, catalog, loader));
-  }
+  // Reads the list of stored sessions. If that is damaged, it says so in the log and serves without
+  // them. The catalog and the loader must outlive it, and no call may be running when it goes.
+  static absl::StatusOr<std::unique_ptr<Conversations>> Open(
+      const Settings& settings, Catalog& catalog, Loader& loader,
+      std::function<WallTime()> now = std::chrono::system_clock::now);
 
   SessionTable& sessions() { return sessions_; }
-  Generator& generator() { return generator_; }
+  SessionEditor& editor() { return *editor_; }
+  Generator& generator() { return *generator_; }
+
+  // Blocks until the work that calls have left behind is done.
+  void Flush() { lookahead_->Flush(); }
 
  private:
-  Conversations(const Settings& settings, Catalog& catalog, Loader& loader)
-      : sessions_(settings.limits), generator_(catalog, loader, sessions_) {}
+  Conversations(const Settings& settings, std::function<WallTime()> now);
 
+  const Limits limits_;
+  SessionStore store_;
   SessionTable sessions_;
-  Generator generator_;
+  std::unique_ptr<Snapshots> snapshots_;
+  std::optional<Lookahead> lookahead_;
+  std::optional<SessionEditor> editor_;
+  std::optional<Generator> generator_;
 };
 
 }  // namespace anelmd

@@ -1,25 +1,22 @@
 #pragma once
 
 #include "daemon/base/cancel.h"
+#include "daemon/chat/chat_parts.h"
 #include "daemon/chat/reply.h"
 #include "daemon/chat/requests.h"
 #include "daemon/chat/scoring.h"
-#include "daemon/chat/session_table.h"
-#include "daemon/loader/catalog.h"
-#include "daemon/loader/loader.h"
 
 namespace anelmd {
 
-// Answers one-shot calls and sessions' turns. Thread-safe. What it is given must outlive it.
+// Answers one-shot calls and sessions' turns. Thread-safe; calls block.
 //
-// A turn works out the tokens of the whole transcript, and the engine computes what the cache
-// lacks. That one rule covers templates that rewrite history, failed turns and evicted caches.
+// A turn works out the tokens of the whole transcript, and the engine computes what no cache has.
+// That one rule covers templates that rewrite history, failed turns, edits, eviction and restarts.
 class Generator {
  public:
-  Generator(Catalog& catalog, Loader& loader, SessionTable& sessions)
-      : catalog_(catalog), loader_(loader), sessions_(sessions) {}
+  explicit Generator(const ChatParts& parts) : parts_(parts) {}
 
-  // Blocks until the reply ends. A failure leaves a session as it was.
+  // A failure leaves a session as it was.
   absl::StatusOr<GenerateResult> Generate(const Caller& caller, GenerateRequest request,
                                           const ReplySink& sink, const Cancellation& cancellation);
 
@@ -31,13 +28,14 @@ class Generator {
   struct Work;
 
   absl::StatusOr<GenerateResult> OneShot(Work& work, const Cancellation& cancellation);
+  absl::StatusOr<GenerateResult> InSession(Work& work, const Cancellation& cancellation);
   absl::StatusOr<GenerateResult> TakeTurn(Work& work, SessionTable::Turn& turn);
-  absl::Status CheckSameModel(const Work& work, const Cancellation& cancellation);
-  absl::Status Prepare(Work& work, Route::Options options, const Cancellation& cancellation);
+  absl::Status CheckSuitsSession(const Work& work, const SessionInfo& session,
+                                 const Cancellation& cancellation);
+  absl::Status PrepareTurn(Work& work, SessionTable::Turn& turn, Transcript& transcript,
+                           const Cancellation& stop);
 
-  Catalog& catalog_;
-  Loader& loader_;
-  SessionTable& sessions_;
+  const ChatParts parts_;
 };
 
 }  // namespace anelmd

@@ -19,6 +19,7 @@ constexpr size_t kMaxBacklogTokens = 256;
 class Mailbox final : public ReplyListener {
  public:
   struct News {
+    std::optional<int> cached_tokens;
     std::optional<int> computed_tokens;
     std::optional<Progress> wait;
     ReplyDelta delta;
@@ -27,8 +28,9 @@ class Mailbox final : public ReplyListener {
 
   explicit Mailbox(ReplyParser& parser) : parser_(&parser) {}
 
-  void OnBegin(int cached_tokens) override {
-    if (!first_token_) cached_tokens_ = cached_tokens;
+  void OnCached(int tokens) override {
+    const absl::MutexLock lock(&mutex_);
+    if (!first_token_) news_.cached_tokens = cached_tokens_ = tokens;
   }
 
   void OnPromptProgress(int computed_tokens) override {
@@ -80,7 +82,8 @@ class Mailbox final : public ReplyListener {
 
  private:
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return news_.computed_tokens || news_.wait || !news_.delta.empty() || news_.end;
+    return news_.cached_tokens || news_.computed_tokens || news_.wait || !news_.delta.empty() ||
+           news_.end;
   }
 
   mutable absl::Mutex mutex_;
@@ -101,6 +104,7 @@ struct Stream {
   const Cancellation& interruption;
   const std::shared_ptr<Mailbox> mailbox;
   Reply reply;
+  bool started = false;
 
   [[nodiscard]] int generated() const { return static_cast<int>(reply.whole.tokens.size()); }
 
@@ -115,14 +119,15 @@ struct Stream {
     rest.prompt.insert(rest.prompt.end(), reply.whole.tokens.begin(), reply.whole.tokens.end());
     rest.replied = generated();
     rest.max_tokens = std::min(request.max_tokens - generated(),
-                               route.backend().context - static_cast<int>(rest.prompt.size()));
+                               route.context_tokens() - static_cast<int>(rest.prompt.size()));
     return rest;
   }
 
   // Gives the status that the job ended with.
   absl::Status RunJob() {
     Engine& engine = route.engine();
-    const std::shared_ptr<Job> job = MakeReplyJob(route.cache().context, Remainder(), mailbox);
+    const std::shared_ptr<Job> job =
+        MakeReplyJob(route.context(), route.sponsor(), Remainder(), mailbox);
     const auto stop_job = [&] { engine.Cancel(*job); };
     const OnCancel on_cancel(cancellation, stop_job);
     const OnCancel on_interrupt(interruption, stop_job);
@@ -132,6 +137,10 @@ struct Stream {
       const Mailbox::News news = mailbox->Take();
       if (news.delta.tokens.size() >= kMaxBacklogTokens) engine.Wake();
       if (news.end) RETURN_IF_ERROR(cancellation.Check());
+      if (news.cached_tokens && !std::exchange(started, true) && sink.start) {
+        sink.start(
+            {route.model().name(), static_cast<int>(request.prompt.size()), *news.cached_tokens});
+      }
       Send(news.delta);
       if (news.end) return *news.end;
       if (news.delta.empty() && news.computed_tokens) {

@@ -10,6 +10,7 @@
 
 #include "daemon/base/caller.h"
 #include "daemon/base/token.h"
+#include "daemon/store/session_record.h"
 #include "daemon/text/conversation.h"
 
 // What callers ask and get, whatever the transport. The protos document each field. Nothing here
@@ -82,8 +83,6 @@ struct ReplyDelta {
     tokens.insert(tokens.end(), more.tokens.begin(), more.tokens.end());
   }
 };
-
-enum class FinishReason : uint8_t { kStop, kLength, kInterrupted };
 
 struct GenerateResult {
   FinishReason finish_reason = FinishReason::kLength;

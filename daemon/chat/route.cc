@@ -2,58 +2,82 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "daemon/chat/prompts.h"
 
 namespace anelmd {
-namespace {
-
-KvCache EmptyCache(Placement placement) {
-  std::shared_ptr<Context> context = placement.engine->NewContext(placement.backend);
-  return {std::move(placement), std::move(context)};
-}
-
-}  // namespace
 
 Route::Route(Loader& loader, std::shared_ptr<const Model> model, Options options,
              const Cancellation& cancellation)
     : loader_(loader),
       model_(std::move(model)),
-      cache_(std::move(options.cache)),
-      no_fallback_(options.no_fallback),
-      keep_(std::move(options.keep)),
-      caller_(std::move(options.caller)),
+      options_(std::move(options)),
       cancellation_(cancellation) {}
 
-absl::Status Route::Begin(size_t tokens, int reply_tokens, const ProgressCallback& progress) {
-  if (cache_.context == nullptr || (no_fallback_ && cache_.placement.is_fallback)) {
-    ASSIGN_OR_RETURN(Placement placement, loader_.Load(caller_, model_, progress, cancellation_));
-    if (no_fallback_ && placement.is_fallback) {
-      return Error(Reason::kBackendFailed,
-                   "{}; the CPU can serve {} if the request allows fallback",
-                   placement.fallback_reason, model_->name());
-    }
-    cache_ = EmptyCache(std::move(placement));
+absl::Status Route::Begin(const ProgressCallback& progress) {
+  const KvCache& cache = options_.cache;
+  // It stays where it has moved to for as long as that copy is in memory.
+  const bool moved = cache.moved && !options_.no_fallback && !cache.context->backend().expired();
+  ASSIGN_OR_RETURN(Placement placement,
+                   moved ? loader_.LoadFallback(options_.caller, model_, progress, cancellation_)
+                         : loader_.Load(options_.caller, model_, progress, cancellation_));
+  if (options_.no_fallback && placement.is_fallback) {
+    return Error(Reason::kBackendFailed, "{}; the CPU can serve {} if the request allows fallback",
+                 placement.fallback_reason, model_->name());
   }
-  const int context = backend().context;
-  RETURN_IF_ERROR(
-      CheckFits(*model_, std::max(context, cache_.placement.cpu_context), tokens, reply_tokens));
-  if (static_cast<int64_t>(tokens) + reply_tokens <= context) {
-    if (keep_) keep_(cache_);
+  Settle(std::move(placement), moved);
+  return absl::OkStatus();
+}
+
+bool Route::BeginIfLoaded() {
+  if (options_.cache.moved) return false;
+  std::optional<Placement> placement = loader_.IfLoaded(*model_);
+  if (placement) Settle(*std::move(placement), /*moved=*/false);
+  return placement.has_value();
+}
+
+void Route::Settle(Placement placement, bool moved) {
+  placement_ = std::move(placement);
+  KvCache& cache = options_.cache;
+  if (cache.context != nullptr && cache.context->backend().lock() == placement_.backend) return;
+  const auto afterlife = options_.keep ? Engine::Afterlife::kFreed : Engine::Afterlife::kKeptAWhile;
+  cache.context = engine().NewContext(placement_.backend,
+                                      {options_.caller.uid, options_.cache_scope}, afterlife);
+  cache.moved = moved;
+  if (!moved) cache.fallback_reason = placement_.fallback_reason;
+}
+
+int Route::context_tokens() const {
+  return std::min(model_->spec.context_length, backend().context);
+}
+
+int Route::most_context_tokens() const {
+  return MayFallBack()
+             ? std::clamp(placement_.cpu_context, context_tokens(), model_->spec.context_length)
+             : context_tokens();
+}
+
+absl::Status Route::Fit(size_t tokens, int reply_tokens, const ProgressCallback& progress) {
+  RETURN_IF_ERROR(CheckFits(
+      *model_, std::clamp(placement_.cpu_context, context_tokens(), model_->spec.context_length),
+      tokens, reply_tokens));
+  if (static_cast<int64_t>(tokens) + reply_tokens <= context_tokens()) {
+    if (options_.keep) options_.keep(options_.cache);
     return absl::OkStatus();
   }
   if (MayFallBack()) return FallBack(Outgrown(), progress);
   return Error(
       Reason::kContextOverflow,
       "the prompt has {} tokens, but {} holds {} on the Neural Engine{}; shorten it, or {}", tokens,
-      model_->name(), context, reply_tokens > 0 ? ", reply included" : "",
-      cache_.placement.may_fall_back ? "allow fallback to the CPU"
-                                     : "start anelmd with --backend auto");
+      model_->name(), context_tokens(), reply_tokens > 0 ? ", reply included" : "",
+      placement_.may_fall_back ? "allow fallback to the CPU" : "start anelmd with --backend auto");
 }
 
 bool Route::Outgrow(const ProgressCallback& progress) {
-  if (!MayFallBack() || cache_.placement.cpu_context <= backend().context) return false;
+  if (most_context_tokens() <= context_tokens()) return false;
   const absl::Status moved = FallBack(Outgrown(), progress);
   if (!moved.ok()) AddReason(MessageOf(moved));
   return moved.ok();
@@ -74,7 +98,7 @@ absl::Status Route::Recover(const absl::Status& failure, const ProgressCallback&
                   progress);
 }
 
-bool Route::MayFallBack() const { return cache_.placement.may_fall_back && !no_fallback_; }
+bool Route::MayFallBack() const { return placement_.may_fall_back && !options_.no_fallback; }
 
 std::string Route::Outgrown() const {
   return fmt::format("the conversation outgrew the {} tokens that the Neural Engine holds",
@@ -82,22 +106,22 @@ std::string Route::Outgrown() const {
 }
 
 void Route::AddReason(std::string_view reason) {
-  std::string& reasons = cache_.placement.fallback_reason;
+  std::string& reasons = options_.cache.fallback_reason;
   if (!reasons.empty()) reasons += "; then ";
   reasons += reason;
 }
 
 absl::Status Route::FallBack(std::string_view reason, const ProgressCallback& progress) {
-  absl::StatusOr<Placement> cpu = loader_.LoadFallback(caller_, model_, progress, cancellation_);
+  absl::StatusOr<Placement> cpu =
+      loader_.LoadFallback(options_.caller, model_, progress, cancellation_);
   if (!cpu.ok()) {
     return WithContext(cpu.status(), fmt::format("{}, and the CPU could not take over", reason));
   }
   spdlog::warn("a conversation with {} goes on with the CPU: {}", model_->name(), reason);
-  cpu->is_fallback = true;
-  const std::string remark = std::exchange(cpu->fallback_reason, cache_.placement.fallback_reason);
-  cache_ = EmptyCache(*std::move(cpu));
+  const std::string remark = cpu->fallback_reason;
+  Settle(*std::move(cpu), /*moved=*/true);
   AddReason(remark.empty() ? std::string(reason) : fmt::format("{}; {}", reason, remark));
-  if (keep_) keep_(cache_);
+  if (options_.keep) options_.keep(options_.cache);
   return absl::OkStatus();
 }
 

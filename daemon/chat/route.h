@@ -5,34 +5,36 @@
 #include <string>
 
 #include "daemon/base/cancel.h"
-#include "daemon/engine/context.h"
+#include "daemon/chat/session.h"
 #include "daemon/loader/loader.h"
 
 namespace anelmd {
 
-// Where a conversation's KV lives. Empty until its first turn.
-struct KvCache {
-  Placement placement;
-  std::shared_ptr<Context> context;
-};
-
 // Where one call computes, and its move from the Neural Engine to the CPU. A move starts an empty
-// cache, whose placement says why. Methods block while a model loads. Not thread-safe.
+// cache. It keeps the model in memory. Methods block while a model loads. Not thread-safe.
 class Route {
  public:
   struct Options {
-    KvCache cache;  // the conversation's, if it has one
-    bool no_fallback = false;
-    std::function<void(const KvCache&)> keep;  // told each cache that is put to use; may be empty
     Caller caller;
+    Sponsor sponsor;
+    std::string cache_scope;
+    bool no_fallback = false;
+    // For a session: its cache, and what is told each cache that is put to use. Without that, the
+    // cache outlives the call for a while.
+    KvCache cache;
+    std::function<void(const KvCache&)> keep;
   };
 
   // The loader and the cancellation must outlive it.
   Route(Loader& loader, std::shared_ptr<const Model> model, Options options,
         const Cancellation& cancellation);
 
-  // Call first. Finds a place that holds `tokens` and `reply_tokens` more.
-  absl::Status Begin(size_t tokens, int reply_tokens, const ProgressCallback& progress);
+  // Call one of these first. The second never loads, and is false where it would have to.
+  absl::Status Begin(const ProgressCallback& progress);
+  bool BeginIfLoaded();
+
+  // Moves on, if it must, to a place that holds `tokens` and `reply_tokens` more.
+  absl::Status Fit(size_t tokens, int reply_tokens, const ProgressCallback& progress);
 
   // Moves on from a full context. False if there is no larger one to be had.
   bool Outgrow(const ProgressCallback& progress);
@@ -40,12 +42,20 @@ class Route {
   // Moves on from a job that ended in `failure`, or gives the failure to report.
   absl::Status Recover(const absl::Status& failure, const ProgressCallback& progress);
 
-  [[nodiscard]] const KvCache& cache() const { return cache_; }
-  [[nodiscard]] Engine& engine() const { return *cache_.placement.engine; }
-  [[nodiscard]] const BackendInfo& backend() const { return cache_.placement.backend->info(); }
-  [[nodiscard]] const std::string& reason() const { return cache_.placement.fallback_reason; }
+  // The tokens that this place holds, and that the largest it may move to does.
+  [[nodiscard]] int context_tokens() const;
+  [[nodiscard]] int most_context_tokens() const;
+
+  [[nodiscard]] const Model& model() const { return *model_; }
+  [[nodiscard]] const Sponsor& sponsor() const { return options_.sponsor; }
+  [[nodiscard]] const Placement& placement() const { return placement_; }
+  [[nodiscard]] const std::shared_ptr<Context>& context() const { return options_.cache.context; }
+  [[nodiscard]] Engine& engine() const { return *placement_.engine; }
+  [[nodiscard]] const BackendInfo& backend() const { return placement_.backend->info(); }
+  [[nodiscard]] const std::string& reason() const { return options_.cache.fallback_reason; }
 
  private:
+  void Settle(Placement placement, bool moved);
   [[nodiscard]] bool MayFallBack() const;
   [[nodiscard]] std::string Outgrown() const;
   void AddReason(std::string_view reason);
@@ -53,10 +63,8 @@ class Route {
 
   Loader& loader_;
   const std::shared_ptr<const Model> model_;
-  KvCache cache_;
-  const bool no_fallback_;
-  const std::function<void(const KvCache&)> keep_;
-  const Caller caller_;
+  Options options_;
+  Placement placement_;
   const Cancellation& cancellation_;
 };
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
 #include "daemon/base/cancel.h"
 #include "daemon/chat/requests.h"
+#include "daemon/chat/route.h"
 #include "daemon/engine/logits.h"
-#include "daemon/loader/loader.h"
 
 namespace anelmd {
 
@@ -19,8 +18,8 @@ struct Scores {
 };
 
 // The log-probability of each token of a continuation, as Score in inference.proto has it. Blocks.
-absl::StatusOr<Scores> Score(Loader& loader, const Caller& caller,
-                             const std::shared_ptr<const Model>& model, const ScoreRequest& request,
-                             const Cancellation& cancellation);
+// The route has not begun.
+absl::StatusOr<Scores> ScoreOn(Route& route, const Input& context, const Input& continuation,
+                               const Cancellation& cancellation);
 
 }  // namespace anelmd

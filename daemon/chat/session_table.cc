@@ -3,14 +3,15 @@
 #include <algorithm>
 #include <random>
 
-#include "daemon/chat/prompts.h"
+#include "absl/cleanup/cleanup.h"
+#include "daemon/base/out_of_memory.h"
+#include "daemon/chat/transcript_edits.h"
 
 namespace anelmd {
 namespace {
 
 constexpr std::string_view kIdPrefix = "ses_";
 constexpr size_t kMaxNameBytes = 128;
-constexpr int64_t kMaxTextPerUser = 512 * kMiB;
 
 std::string NewId() {
   std::random_device random;
@@ -29,156 +30,146 @@ absl::Status CheckName(std::string_view name) {
                kMaxNameBytes, kIdPrefix);
 }
 
-// What a session begins with cannot be changed, so a fault that every turn would meet must show
-// now.
-absl::Status CheckFirstTurn(const Model& model, const Transcript& transcript) {
-  std::vector<Message> messages = transcript.messages;
-  if (!transcript.AwaitsReply()) messages.push_back({.parts = {TextPart{"Hello"}}});
-  ASSIGN_OR_RETURN(const auto prompt, EncodeChat(model, messages, transcript.options));
-  return CheckFits(model, model.spec.context_length, prompt.size(), 1);
+absl::Condition Settled(SessionEntry& entry) {
+  return {+[](SessionEntry* one) { return !one->at_store; }, &entry};
 }
 
-int64_t BytesOf(const Transcript& transcript) {
-  return TextBytes(transcript.messages) + TextBytes(transcript.options) +
-         static_cast<int64_t>(transcript.tokens.size() * sizeof(TokenId));
+// For a session whose transcript is new.
+void Stamp(SessionInfo& session, WallTime now) {
+  session.updated = std::chrono::floor<std::chrono::microseconds>(now);  // as it is stored
+  session.message_count = static_cast<int>(session.transcript->messages.size());
+  session.token_count = session.transcript->token_count;
+  session.text_bytes = BytesOf(*session.transcript);
 }
 
 }  // namespace
 
-struct SessionTable::Signals {
-  Cancellation cancellation, interruption;
-};
+SessionTable::SessionTable(const Limits& limits, SessionStore& store, std::function<WallTime()> now)
+    : store_(store), now_(std::move(now)), index_(limits) {}
 
-// Guarded by the table's mutex.
-struct SessionTable::Entry {
-  SessionInfo info;
-  int64_t bytes = 0;
-  WallTime last_used;
-  KvCache cache;
-  std::shared_ptr<Signals> turn;
-
-  [[nodiscard]] bool busy() const { return turn != nullptr && !turn->cancellation.cancelled(); }
-
-  [[nodiscard]] SessionInfo Snapshot() const {
-    SessionInfo snapshot = info;
-    snapshot.busy = busy();
-    snapshot.cached_tokens = cache.context ? cache.context->length() : 0;
-    return snapshot;
+absl::Status SessionTable::Load() {
+  absl::StatusOr<std::vector<SessionRecord>> records = store_.List();
+  const absl::MutexLock lock(&mutex_);
+  load_failure_ = records.status();
+  RETURN_IF_ERROR(load_failure_);
+  for (SessionRecord& record : *records) {
+    index_.Add(std::make_shared<SessionEntry>(SessionEntry{{std::move(record)}, now_()}));
   }
-
-  static absl::Status CheckRoom(const Entries& entries) {
-    int64_t total = 0;
-    for (const auto& entry : entries) total += entry->bytes;
-    if (total < kMaxTextPerUser) return absl::OkStatus();
-    return Error(Reason::kLimitExceeded,
-                 "your sessions hold {} of text, and the limit is {}; delete some",
-                 FormatBytes(total), FormatBytes(kMaxTextPerUser));
-  }
-};
-
-SessionTable::SessionTable(const Limits& limits, std::function<WallTime()> now)
-    : limits_(limits), now_(std::move(now)) {}
-
-SessionTable::Entries& SessionTable::EntriesOf(const Caller& caller) {
-  const WallTime now = now_();
-  for (auto& [uid, entries] : by_user_) {
-    std::erase_if(entries, [&](const auto& entry) {
-      const auto idle = std::chrono::floor<std::chrono::seconds>(now - entry->last_used);
-      return entry->turn == nullptr && idle >= limits_.session_idle;
-    });
-  }
-  return by_user_[caller.uid];
+  return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<SessionTable::Entry>> SessionTable::Find(const Caller& caller,
-                                                                        std::string_view session) {
+SessionTable::Found SessionTable::Find(const Caller& caller, std::string_view session) {
   if (session.empty()) {
     return Error(Reason::kInvalidRequest, "no session is named; give its id or its name");
   }
-  const SessionInfo* namesake = nullptr;
-  for (const auto& entry : EntriesOf(caller)) {
-    const SessionInfo& info = entry->info;
-    if (info.id == session || (info.name == session && info.owner.app == caller.app)) return entry;
-    if (info.name == session) namesake = &info;
-  }
-  if (namesake != nullptr) {
+  index_.Expire(now_());
+  if (auto entry = index_.Find(caller, session)) return entry;
+  if (const auto namesake = index_.FindNamesake(caller.uid, session)) {
     return Error(Reason::kSessionNotFound,
                  "session '{}' belongs to the app '{}', not to '{}'; name it by its id, {}",
-                 session, namesake->owner.app, caller.app, namesake->id);
+                 session, namesake->info.owner.app, caller.app, namesake->info.id);
   }
+  RETURN_IF_ERROR(WithContext(load_failure_, "if that session is persistent, it cannot be read"));
   return Error(Reason::kSessionNotFound,
-               "there is no session '{}'; sessions end when they are long idle or the daemon "
-               "stops, so create it, as with `anelmctl session create MODEL --name NAME`",
+               "there is no session '{}'; unless persistent, sessions end when they are long idle "
+               "or the daemon stops, so create it, as with `anelmctl session create MODEL --name "
+               "NAME --persist`",
                session);
 }
 
-absl::StatusOr<SessionInfo> SessionTable::Create(const Caller& caller, NewSession request) {
-  RETURN_IF_ERROR(CheckName(request.name));
-  const Model& model = *request.model;
-  ChatInput& content = request.content;
-  if (request.kind == SessionKind::kTokens && (!content.messages.empty() || content.options)) {
-    return Error(Reason::kInvalidRequest,
-                 "a token session takes no messages or template options; make it a chat session");
+SessionTable::Found SessionTable::FindSettled(const Caller& caller, std::string_view session) {
+  for (;;) {
+    ASSIGN_OR_RETURN(auto entry, Find(caller, session));
+    if (!entry->at_store) return entry;
+    mutex_.Await(Settled(*entry));
   }
-  auto transcript = std::make_shared<Transcript>();
-  for (Message& message : content.messages) transcript->Add(std::move(message));
-  if (request.kind == SessionKind::kChat) {
-    transcript->options = AtPresent(content.options.value_or(TemplateOptions{}));
-    RETURN_IF_ERROR(CheckFirstTurn(model, *transcript));
-  }
-  auto entry = std::make_shared<Entry>();
-  entry->bytes = BytesOf(*transcript);
+}
+
+SessionTable::Found SessionTable::FindWhole(const Caller& caller, std::string_view session) {
+  ASSIGN_OR_RETURN(auto entry, FindSettled(caller, session));
+  if (entry->info.transcript != nullptr) return entry;
+  SessionInfo whole = entry->info;
+  RETURN_IF_ERROR(UseStore(*entry, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(Transcript transcript, store_.Read(whole.id));
+    whole.transcript = std::make_shared<const Transcript>(std::move(transcript));
+    return absl::OkStatus();
+  }));
   entry->last_used = now_();
-  entry->info = {NewId(),       request.name, caller,           request.kind,
-                 request.model, transcript,   entry->last_used, entry->last_used};
+  index_.Update(*entry, std::move(whole));
+  return entry;
+}
+
+absl::Status SessionTable::UseStore(SessionEntry& entry, const std::function<absl::Status()>& use) {
+  if (!entry.info.persistent) return absl::OkStatus();
+  entry.at_store = true;
+  mutex_.Unlock();
+  const absl::Cleanup relock = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+    mutex_.Lock();
+    entry.at_store = false;
+  };
+  return CatchOutOfMemory(use);
+}
+
+absl::StatusOr<SessionInfo> SessionTable::Create(SessionInfo draft) {
+  RETURN_IF_ERROR(CheckName(draft.name));
+  draft.id = NewId();
+  draft.owner.admin = false;
+  Stamp(draft, now_());
+  draft.created = draft.updated;
+  const auto entry = std::make_shared<SessionEntry>(SessionEntry{draft, draft.created});
 
   const absl::MutexLock lock(&mutex_);
-  if (!request.name.empty() && Find(caller, request.name).ok()) {
-    return Error(Reason::kSessionExists,
-                 "a session named '{}' exists; use it, delete it, or pick another name",
-                 request.name);
-  }
-  Entries& entries = EntriesOf(caller);
-  if (std::ssize(entries) >= limits_.sessions_per_user) {
-    return Error(Reason::kLimitExceeded,
-                 "you have {} sessions, which is the limit; delete some, or raise "
-                 "limits.sessions_per_user",
-                 entries.size());
-  }
-  RETURN_IF_ERROR(Entry::CheckRoom(entries));
-  entries.push_back(entry);
-  return entry->Snapshot();
+  // Its name may be taken by one that could not be read.
+  if (draft.persistent) RETURN_IF_ERROR(load_failure_);
+  index_.Expire(now_());
+  RETURN_IF_ERROR(index_.CheckMayAdd(draft));
+  index_.Add(entry);
+  absl::Status saved =
+      UseStore(*entry, [&] { return store_.Save(draft, nullptr, *draft.transcript); });
+  if (saved.ok()) return entry->Now();
+  index_.Remove(*entry);
+  return saved;
 }
 
 absl::StatusOr<SessionInfo> SessionTable::Get(const Caller& caller, std::string_view session) {
   const absl::MutexLock lock(&mutex_);
-  ASSIGN_OR_RETURN(const auto entry, Find(caller, session));
-  return entry->Snapshot();
+  ASSIGN_OR_RETURN(const auto entry, FindWhole(caller, session));
+  return entry->Now();
 }
 
 std::vector<SessionInfo> SessionTable::List(const Caller& caller, bool all_apps) {
   std::vector<SessionInfo> sessions;
   const absl::MutexLock lock(&mutex_);
-  for (const auto& entry : EntriesOf(caller)) {
-    if (all_apps || entry->info.owner.app == caller.app) sessions.push_back(entry->Snapshot());
+  index_.Expire(now_());
+  for (const SessionEntry* entry : index_.All()) {
+    const Caller& owner = entry->info.owner;
+    if (owner.uid != caller.uid || (!all_apps && owner.app != caller.app)) continue;
+    sessions.emplace_back(entry->Now()).transcript = nullptr;
   }
   return sessions;
 }
 
 SessionTable::Census SessionTable::Count() {
-  Census census;
   const absl::MutexLock lock(&mutex_);
-  EntriesOf({});
-  for (const auto& [uid, entries] : by_user_) census.in_memory += static_cast<int>(entries.size());
-  return census;
+  index_.Expire(now_());
+  return index_.census();
 }
 
-absl::Status SessionTable::Delete(const Caller& caller, std::string_view session) {
+std::set<std::string> SessionTable::Ids() {
+  std::set<std::string> ids;
   const absl::MutexLock lock(&mutex_);
-  ASSIGN_OR_RETURN(const auto entry, Find(caller, session));
+  for (const SessionEntry* entry : index_.All()) ids.insert(entry->info.id);
+  return ids;
+}
+
+absl::StatusOr<std::string> SessionTable::Delete(const Caller& caller, std::string_view session) {
+  const absl::MutexLock lock(&mutex_);
+  ASSIGN_OR_RETURN(const auto entry, FindSettled(caller, session));
+  std::string id = entry->info.id;
+  RETURN_IF_ERROR(UseStore(*entry, [&] { return store_.Delete(id); }));
   if (entry->turn != nullptr) entry->turn->cancellation.Cancel();
-  std::erase(by_user_[caller.uid], entry);
-  return absl::OkStatus();
+  index_.Remove(*entry);
+  return id;
 }
 
 absl::StatusOr<bool> SessionTable::Interrupt(const Caller& caller, std::string_view session) {
@@ -189,29 +180,32 @@ absl::StatusOr<bool> SessionTable::Interrupt(const Caller& caller, std::string_v
   return true;
 }
 
+absl::Status SessionTable::CheckRoomForText(const Caller& caller) {
+  const absl::MutexLock lock(&mutex_);
+  return index_.CheckRoomForText(caller.uid);
+}
+
 absl::StatusOr<std::unique_ptr<SessionTable::Turn>> SessionTable::BeginTurn(
     const Caller& caller, std::string_view session, const Cancellation& call) {
   const absl::MutexLock lock(&mutex_);
-  ASSIGN_OR_RETURN(const auto entry, Find(caller, session));
+  ASSIGN_OR_RETURN(const auto entry, FindWhole(caller, session));
   if (entry->busy()) {
     return Error(Reason::kSessionBusy,
                  "session '{}' is in the middle of a turn; wait for it, or interrupt it", session);
   }
-  RETURN_IF_ERROR(Entry::CheckRoom(by_user_[caller.uid]));
-  entry->turn = std::make_shared<Signals>();
-  return std::unique_ptr<Turn>(
-      new Turn(*this, entry, entry->turn, entry->info, entry->cache, call));
+  entry->turn = std::make_shared<TurnSignals>();
+  return std::unique_ptr<Turn>(new Turn(*this, entry, call));
 }
 
-SessionTable::Turn::Turn(SessionTable& table, std::shared_ptr<Entry> entry,
-                         std::shared_ptr<Signals> signals, SessionInfo session, KvCache cache,
+SessionTable::Turn::Turn(SessionTable& table, std::shared_ptr<SessionEntry> entry,
                          const Cancellation& call)
     : table_(table),
       entry_(std::move(entry)),
-      signals_(std::move(signals)),
-      session_(std::move(session)),
-      cache_(std::move(cache)),
-      follow_call_(call, [this] { signals_->cancellation.Cancel(); }) {}
+      signals_(entry_->turn),
+      session_(entry_->Now()),
+      follow_call_(call, [this] { signals_->cancellation.Cancel(); }) {
+  session_.busy = false;
+}
 
 SessionTable::Turn::~Turn() {
   const absl::MutexLock lock(&table_.mutex_);
@@ -219,23 +213,25 @@ SessionTable::Turn::~Turn() {
   if (entry_->turn == signals_) entry_->turn = nullptr;
 }
 
-const Cancellation& SessionTable::Turn::cancellation() const { return signals_->cancellation; }
-const Cancellation& SessionTable::Turn::interruption() const { return signals_->interruption; }
-
 void SessionTable::Turn::KeepCache(const KvCache& cache) {
-  cache_ = cache;
+  session_.cache = cache;
   const absl::MutexLock lock(&table_.mutex_);
-  if (entry_->turn == signals_) entry_->cache = cache;
+  if (entry_->turn == signals_) entry_->info.cache = cache;
 }
 
 absl::Status SessionTable::Turn::Commit(Transcript transcript) {
-  const int64_t bytes = BytesOf(transcript);
-  const auto next = std::make_shared<const Transcript>(std::move(transcript));
+  SessionInfo next = session_;
+  next.transcript = std::make_shared<const Transcript>(std::move(transcript));
+  Stamp(next, table_.now_());
   const absl::MutexLock lock(&table_.mutex_);
+  // A deletion may be under way, which cancels this turn if it succeeds.
+  table_.mutex_.Await(Settled(*entry_));
   RETURN_IF_ERROR(cancellation().Check());
-  entry_->info.transcript = next;
-  entry_->info.updated = table_.now_();
-  entry_->bytes = bytes;
+  RETURN_IF_ERROR(table_.UseStore(*entry_, [&] {
+    return table_.store_.Save(next, session_.transcript.get(), *next.transcript);
+  }));
+  table_.index_.Update(*entry_, next);
+  session_ = std::move(next);
   return absl::OkStatus();
 }
 

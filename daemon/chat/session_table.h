@@ -1,8 +1,8 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,25 +10,15 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/synchronization/mutex.h"
 #include "daemon/base/cancel.h"
-#include "daemon/chat/route.h"
-#include "daemon/chat/session.h"
-#include "daemon/config/settings.h"
+#include "daemon/chat/session_index.h"
+#include "daemon/store/session_store.h"
 
 namespace anelmd {
 
-struct NewSession {
-  std::shared_ptr<const Model> model;
-  std::string name;
-  SessionKind kind = SessionKind::kChat;
-  ChatInput content;
-};
-
 // All the sessions, and who may touch which. A `session` argument is an id among the caller's
-// user's, or a name among its app's. Thread-safe, and never blocks for long.
+// user's, or a name among its app's. A change to a persistent session is on the disk before anyone
+// can see it. Thread-safe; a call waits for the disk only on behalf of its own session.
 class SessionTable {
-  struct Entry;
-  struct Signals;
-
  public:
   // The sole right to change one session. Dropping it without Commit() changes nothing.
   class Turn {
@@ -37,13 +27,12 @@ class SessionTable {
     Turn& operator=(const Turn&) = delete;
     ~Turn();
 
-    // As of the turn's start.
+    // As this turn has left it so far.
     [[nodiscard]] const SessionInfo& session() const { return session_; }
-    [[nodiscard]] const KvCache& cache() const { return cache_; }
 
     // Set when the caller hangs up, or the session is deleted.
-    [[nodiscard]] const Cancellation& cancellation() const;
-    [[nodiscard]] const Cancellation& interruption() const;
+    [[nodiscard]] const Cancellation& cancellation() const { return signals_->cancellation; }
+    [[nodiscard]] const Cancellation& interruption() const { return signals_->interruption; }
 
     // The session keeps it even if the turn fails.
     void KeepCache(const KvCache& cache);
@@ -53,24 +42,30 @@ class SessionTable {
 
    private:
     friend class SessionTable;
-    Turn(SessionTable& table, std::shared_ptr<Entry> entry, std::shared_ptr<Signals> signals,
-         SessionInfo session, KvCache cache, const Cancellation& call);
+    Turn(SessionTable& table, std::shared_ptr<SessionEntry> entry, const Cancellation& call);
 
     SessionTable& table_;
-    std::shared_ptr<Entry> entry_;
-    std::shared_ptr<Signals> signals_;
+    std::shared_ptr<SessionEntry> entry_;
+    std::shared_ptr<TurnSignals> signals_;
     SessionInfo session_;
-    KvCache cache_;
     OnCancel follow_call_;
   };
 
-  explicit SessionTable(const Limits& limits,
-                        std::function<WallTime()> now = std::chrono::system_clock::now);
+  // The store must outlive it.
+  SessionTable(const Limits& limits, SessionStore& store, std::function<WallTime()> now);
 
-  absl::StatusOr<SessionInfo> Create(const Caller& caller, NewSession request);
+  // Takes in the stored sessions. After a failure it serves the others, and gives that failure to
+  // whoever asks for a session that it lacks.
+  absl::Status Load();
+
+  // Gives `draft` its id and times. Its owner is the caller.
+  absl::StatusOr<SessionInfo> Create(SessionInfo draft);
+
   absl::StatusOr<SessionInfo> Get(const Caller& caller, std::string_view session);
   std::vector<SessionInfo> List(const Caller& caller, bool all_apps);  // oldest first
-  absl::Status Delete(const Caller& caller, std::string_view session);
+
+  // Gives its id.
+  absl::StatusOr<std::string> Delete(const Caller& caller, std::string_view session);
 
   // False if no turn is in progress.
   absl::StatusOr<bool> Interrupt(const Caller& caller, std::string_view session);
@@ -80,25 +75,33 @@ class SessionTable {
   absl::StatusOr<std::unique_ptr<Turn>> BeginTurn(const Caller& caller, std::string_view session,
                                                   const Cancellation& call);
 
-  struct Census {
-    int persistent = 0;
-    int in_memory = 0;  // which would end with the daemon
-  };
+  // LIMIT_EXCEEDED if the caller's user may add no more text.
+  absl::Status CheckRoomForText(const Caller& caller);
+
   // Of all users.
+  using Census = SessionIndex::Census;
   Census Count();
+  std::set<std::string> Ids();
 
  private:
-  using Entries = std::vector<std::shared_ptr<Entry>>;
+  using Found = absl::StatusOr<std::shared_ptr<SessionEntry>>;
 
-  // Drops every user's idle sessions on the way.
-  Entries& EntriesOf(const Caller& caller) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::StatusOr<std::shared_ptr<Entry>> Find(const Caller& caller, std::string_view session)
+  // The last two may release the lock meanwhile.
+  Found Find(const Caller& caller, std::string_view session) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Found FindSettled(const Caller& caller, std::string_view session)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Found FindWhole(const Caller& caller, std::string_view session)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const Limits limits_;
+  // Runs `use` without the lock, while others who want this session wait.
+  absl::Status UseStore(SessionEntry& entry, const std::function<absl::Status()>& use)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  SessionStore& store_;
   const std::function<WallTime()> now_;
   absl::Mutex mutex_;
-  std::map<uint32_t, Entries> by_user_ ABSL_GUARDED_BY(mutex_);
+  SessionIndex index_ ABSL_GUARDED_BY(mutex_);
+  absl::Status load_failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace anelmd

@@ -9,6 +9,7 @@
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/engine/context.h"
+#include "daemon/engine/shares.h"
 
 namespace anelmd {
 
@@ -24,13 +25,17 @@ class Job {
   void Cancel() { cancelled_ = true; }
 
  protected:
-  // Positions from `logits_from` on need logits. With none that do, the job is background work,
-  // which gives way to any other on its context and never pushes another's cache out.
-  Job(std::shared_ptr<Context> context, std::vector<TokenId> tokens, int logits_from)
-      : context_(std::move(context)),
+  // Positions from `logits_from` on need logits. A job that is `optional` gives way to any other on
+  // its context, and never pushes another's cache out. The context's backend must be alive, and
+  // then stays so until the job is destroyed.
+  Job(std::shared_ptr<Context> context, Sponsor sponsor, std::vector<TokenId> tokens,
+      int logits_from, bool optional = false)
+      : backend_(context->backend()),
+        context_(std::move(context)),
+        sponsor_(std::move(sponsor)),
         tokens_(std::move(tokens)),
         logits_from_(logits_from),
-        background_(logits_from >= std::ssize(tokens_)) {}
+        optional_(optional) {}
 
   // The job ends once all its tokens are computed, so UseLogits() calls this to go on.
   void Append(TokenId token) { tokens_.push_back(token); }
@@ -40,8 +45,9 @@ class Job {
  private:
   friend class Scheduler;
 
-  // Told once, before the first step, how many of its tokens the context already holds.
-  virtual void Begin(int /*cached_tokens*/) {}
+  // How many of its tokens it did not have to compute: before the first step, and again if more
+  // come from another job that is reading the same prompt.
+  virtual void Cached(int /*tokens*/) {}
   // After a step that left some of its tokens waiting.
   virtual void Advanced(int /*computed_tokens*/) {}
   // While it sits out steps because its backend is not prepared, whenever there is news.
@@ -53,10 +59,12 @@ class Job {
   // The last call.
   virtual void End(absl::Status status) = 0;
 
+  const std::shared_ptr<Backend> backend_;
   const std::shared_ptr<Context> context_;
+  const Sponsor sponsor_;
   std::vector<TokenId> tokens_;
   int logits_from_;
-  const bool background_;
+  const bool optional_;
   std::atomic<bool> cancelled_ = false;
 };
 

@@ -7,9 +7,10 @@ namespace {
 
 class ReplyJob final : public Job {
  public:
-  ReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
+  ReplyJob(std::shared_ptr<Context> context, Sponsor sponsor, ReplyRequest request,
            std::shared_ptr<ReplyListener> listener)
-      : Job(std::move(context), request.prompt, static_cast<int>(request.prompt.size()) - 1),
+      : Job(std::move(context), std::move(sponsor), request.prompt,
+            static_cast<int>(request.prompt.size()) - 1),
         sampler_(std::move(request.sampling), request.prompt, request.replied),
         tokens_left_(request.max_tokens),
         vocabulary_(request.vocabulary),
@@ -17,7 +18,7 @@ class ReplyJob final : public Job {
         listener_(std::move(listener)) {}
 
  private:
-  void Begin(int cached_tokens) override { listener_->OnBegin(cached_tokens); }
+  void Cached(int tokens) override { listener_->OnCached(tokens); }
   void Advanced(int computed_tokens) override {
     if (!replying_) listener_->OnPromptProgress(computed_tokens);
   }
@@ -43,25 +44,27 @@ class ReplyJob final : public Job {
 
 class ScoreJob final : public Job {
  public:
-  using Done = std::function<void(absl::StatusOr<std::vector<TokenScore>>)>;
+  using Done = std::function<void(absl::StatusOr<ScoredTokens>)>;
 
   // The last token is scored, but nothing follows it, so it is not computed.
-  ScoreJob(std::shared_ptr<Context> context, const std::vector<TokenId>& tokens, int first,
-           Done done)
-      : Job(std::move(context), {tokens.begin(), tokens.end() - 1}, first - 1),
+  ScoreJob(std::shared_ptr<Context> context, Sponsor sponsor, const std::vector<TokenId>& tokens,
+           int first, Done done)
+      : Job(std::move(context), std::move(sponsor), {tokens.begin(), tokens.end() - 1}, first - 1),
         last_(tokens.back()),
         done_(std::move(done)) {}
 
  private:
   absl::Status UseLogits(int position, std::span<const float> logits) override {
     const bool at_end = position + 1 == std::ssize(tokens());
-    scores_.push_back(ScoreToken(logits, at_end ? last_ : tokens()[position + 1]));
+    result_.scores.push_back(ScoreToken(logits, at_end ? last_ : tokens()[position + 1]));
     return absl::OkStatus();
   }
 
+  void Cached(int tokens) override { result_.cached_tokens = tokens; }
+
   void End(absl::Status status) override {
     if (status.ok()) {
-      done_(std::move(scores_));
+      done_(std::move(result_));
     } else {
       done_(std::move(status));
     }
@@ -69,40 +72,50 @@ class ScoreJob final : public Job {
 
   TokenId last_;
   Done done_;
-  std::vector<TokenScore> scores_;
+  ScoredTokens result_;
 };
 
 class PrefillJob final : public Job {
  public:
-  PrefillJob(std::shared_ptr<Context> context, std::vector<TokenId> tokens, int count)
-      : Job(std::move(context), std::move(tokens), count) {}
+  using Done = std::function<void(absl::Status)>;
+
+  PrefillJob(std::shared_ptr<Context> context, Sponsor sponsor, std::vector<TokenId> tokens,
+             int count, bool optional, Done done)
+      : Job(std::move(context), std::move(sponsor), std::move(tokens), count, optional),
+        done_(std::move(done)) {}
 
  private:
   absl::Status UseLogits(int /*position*/, std::span<const float> /*logits*/) override {
     return absl::OkStatus();
   }
-  // Whatever is left undone, the next turn does.
-  void End(absl::Status /*status*/) override {}
+  void End(absl::Status status) override { done_(std::move(status)); }
+
+  Done done_;
 };
 
 }  // namespace
 
-std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
-                                  std::shared_ptr<ReplyListener> listener) {
+std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, Sponsor sponsor,
+                                  ReplyRequest request, std::shared_ptr<ReplyListener> listener) {
   ANELM_CHECK(!request.prompt.empty() && request.max_tokens > 0 && request.vocabulary > 0);
-  return std::make_shared<ReplyJob>(std::move(context), std::move(request), std::move(listener));
+  return std::make_shared<ReplyJob>(std::move(context), std::move(sponsor), std::move(request),
+                                    std::move(listener));
 }
 
-std::shared_ptr<Job> MakeScoreJob(std::shared_ptr<Context> context,
+std::shared_ptr<Job> MakeScoreJob(std::shared_ptr<Context> context, Sponsor sponsor,
                                   const std::vector<TokenId>& tokens, int first,
                                   ScoreJob::Done done) {
   ANELM_CHECK(first >= 1 && first < std::ssize(tokens));
-  return std::make_shared<ScoreJob>(std::move(context), tokens, first, std::move(done));
+  return std::make_shared<ScoreJob>(std::move(context), std::move(sponsor), tokens, first,
+                                    std::move(done));
 }
 
-std::shared_ptr<Job> MakePrefillJob(std::shared_ptr<Context> context, std::vector<TokenId> tokens) {
+std::shared_ptr<Job> MakePrefillJob(std::shared_ptr<Context> context, Sponsor sponsor,
+                                    std::vector<TokenId> tokens, bool optional,
+                                    PrefillJob::Done done) {
   const int count = static_cast<int>(tokens.size());
-  return std::make_shared<PrefillJob>(std::move(context), std::move(tokens), count);
+  return std::make_shared<PrefillJob>(std::move(context), std::move(sponsor), std::move(tokens),
+                                      count, optional, std::move(done));
 }
 
 }  // namespace anelmd

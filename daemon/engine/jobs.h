@@ -18,7 +18,8 @@ class ReplyListener {
  public:
   virtual ~ReplyListener() = default;
 
-  virtual void OnBegin(int cached_tokens) = 0;
+  // Before the first step, and again if the count grows.
+  virtual void OnCached(int tokens) = 0;
   virtual void OnPromptProgress(int computed_tokens) = 0;
   // The backend is keeping the reply waiting, before its first token or after.
   virtual void OnWait(const Progress& /*progress*/) {}
@@ -38,15 +39,22 @@ struct ReplyRequest {
   int replied = 0;  // how many tokens at the end of `prompt` are the reply so far
 };
 
-std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, ReplyRequest request,
-                                  std::shared_ptr<ReplyListener> listener);
+std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, Sponsor sponsor,
+                                  ReplyRequest request, std::shared_ptr<ReplyListener> listener);
+
+struct ScoredTokens {
+  std::vector<TokenScore> scores;
+  int cached_tokens = 0;
+};
 
 // Scores each of `tokens` from index `first`, which is at least 1, and calls `done` once.
-std::shared_ptr<Job> MakeScoreJob(
-    std::shared_ptr<Context> context, const std::vector<TokenId>& tokens, int first,
-    std::function<void(absl::StatusOr<std::vector<TokenScore>>)> done);
+std::shared_ptr<Job> MakeScoreJob(std::shared_ptr<Context> context, Sponsor sponsor,
+                                  const std::vector<TokenId>& tokens, int first,
+                                  std::function<void(absl::StatusOr<ScoredTokens>)> done);
 
-// Computes `tokens` ahead of need, when the device is idle.
-std::shared_ptr<Job> MakePrefillJob(std::shared_ptr<Context> context, std::vector<TokenId> tokens);
+// Computes `tokens` ahead of need, and calls `done` once. See Job for `optional`.
+std::shared_ptr<Job> MakePrefillJob(std::shared_ptr<Context> context, Sponsor sponsor,
+                                    std::vector<TokenId> tokens, bool optional,
+                                    std::function<void(absl::Status)> done);
 
 }  // namespace anelmd

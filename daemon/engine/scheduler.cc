@@ -1,45 +1,61 @@
 #include "daemon/engine/scheduler.h"
 
 #include <algorithm>
+#include <tuple>
 
+#include "daemon/backend/kv_ledger.h"
 #include "daemon/base/out_of_memory.h"
 #include "daemon/engine/logits.h"
 
 namespace anelmd {
 namespace {
 
+// A job that has lost its cache this often is the last to lose it again, whatever its priority.
+constexpr int kMostTimesSetAside = 3;
+
 absl::Status Cancelled() { return MakeError(Reason::kCancelled, "the request was cancelled"); }
 
 }  // namespace
 
 void Scheduler::Add(std::shared_ptr<Job> job) {
+  Context& context = *job->context_;
   // It may have been overtaken by a newer job on its context, which it must not disturb.
-  if (job->cancelled_) {
+  if (job->cancelled_ || (!Vacate(context) && job->optional_)) {
     job->End(Cancelled());
     return;
   }
   for (Slot& slot : slots_) {
-    if (slot.job->context_ != job->context_) continue;
-    if (job->background_ && !slot.job->background_ && !slot.job->cancelled_) {
-      job->End(Cancelled());
-      return;
-    }
-    slot.outcome = Cancelled();
+    if (slot.job->context_ == job->context_) slot.outcome = Cancelled();
   }
   RemoveEnded();
 
-  Context& context = *job->context_;
-  context.KeepPrefixOf(job->tokens().first(job->logits_from_));
-  job->Begin(context.length());
+  std::erase_if(paces_, [](const auto& entry) { return entry.first.expired(); });
+  caches_.Acquire(context);
+  context.ChargeTo(job->sponsor_.quotas);
+  caches_.Reuse(context, job->tokens().first(job->logits_from_));
+  job->Cached(context.length());
   if (context.length() == std::ssize(job->tokens_)) {
+    caches_.Release(context);
     job->End(absl::OkStatus());
-  } else {
-    slots_.push_back(
-        {.job = std::move(job), .waker = std::make_shared<const std::function<void()>>(wake_)});
+    return;
   }
+  slots_.push_back({.job = std::move(job),
+                    .waker = std::make_shared<const std::function<void()>>(hooks_.wake),
+                    .ticket = ++tickets_,
+                    .cached = context.length()});
 }
 
-bool Scheduler::Step() {
+bool Scheduler::Vacate(const Context& context) {
+  for (Slot& slot : slots_) {
+    if (slot.job->context_.get() != &context) continue;
+    if (!slot.job->optional_ && !slot.job->cancelled_) return false;
+    slot.outcome = Cancelled();
+  }
+  RemoveEnded();
+  return true;
+}
+
+bool Scheduler::Step(bool brief) {
   for (Slot& slot : slots_) {
     if (slot.job->cancelled_) {
       slot.outcome = Cancelled();
@@ -50,15 +66,8 @@ bool Scheduler::Step() {
   RemoveEnded();
 
   const std::vector<Slot*> slots = RunnableSlots();
-  std::vector<Claim> claims;
-  for (const Slot* slot : slots) {
-    const Job& job = *slot->job;
-    const int length = static_cast<int>(job.tokens_.size());
-    claims.push_back({&job.context_->backend().info(), length - job.context_->length(),
-                      length - job.logits_from_, slot->last_step, job.background_});
-  }
-  if (claims.empty()) return false;
-  Run(slots, PlanStep(claims));
+  if (slots.empty()) return false;
+  Run(slots, Plan(slots, brief));
   RemoveEnded();
   return true;
 }
@@ -66,7 +75,7 @@ bool Scheduler::Step() {
 void Scheduler::AskBackend(Slot& slot) {
   Job& job = *slot.job;
   absl::StatusOr<std::optional<Progress>> wait =
-      job.context_->backend().Prepare(static_cast<int>(job.tokens_.size()), slot.waker);
+      job.backend_->Prepare(static_cast<int>(job.tokens_.size()), slot.waker);
   if (!wait.ok()) {
     slot.outcome = wait.status();
   } else if (*wait != slot.wait) {
@@ -88,10 +97,34 @@ std::vector<Scheduler::Slot*> Scheduler::RunnableSlots() {
   }
   // Nothing will end and make room, so it must take its room from those that are not running.
   if (runnable.empty() && first_set_aside != nullptr) {
-    first_set_aside->set_aside = false;
+    Resume(*first_set_aside);
     runnable.push_back(first_set_aside);
   }
   return runnable;
+}
+
+std::vector<Grant> Scheduler::Plan(const std::vector<Slot*>& slots, bool brief) {
+  std::vector<const Sponsor*> sponsors;
+  sponsors.reserve(slots.size());
+  for (const Slot* slot : slots) sponsors.push_back(&slot->job->sponsor_);
+  const std::vector<Standing> standings = shares_.Standings(sponsors);
+  const Priority highest = (*std::ranges::min_element(sponsors, {}, &Sponsor::priority))->priority;
+
+  std::vector<Claim> claims;
+  std::array<bool, 3> waiting{};
+  bool newcomer = false;
+  for (const Slot* slot : slots) {
+    const Job& job = *slot->job;
+    const BackendInfo& backend = job.backend_->info();
+    const int length = static_cast<int>(job.tokens_.size());
+    const int position = job.context_->length();
+    claims.push_back({&backend, paces_[job.backend_].Allow(backend), length - position,
+                      length - job.logits_from_, position, slot->ticket, job.sponsor_.priority,
+                      standings[claims.size()]});
+    waiting[static_cast<size_t>(job.sponsor_.priority)] = true;
+    if (!slot->served && job.sponsor_.priority == highest) newcomer = true;
+  }
+  return PlanStep(claims, turns_.Next(waiting, newcomer), brief);
 }
 
 void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants) {
@@ -101,29 +134,51 @@ void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& g
     stepping.push_back(slots[grant.claim]);
     const Job& job = *stepping.back()->job;
     entries.push_back({job.context_->sequence(),
-                       job.tokens().subspan(job.context_->length(), grant.rows), grant.logit_rows});
+                       job.tokens().subspan(job.context_->length(), grant.rows), grant.logit_rows,
+                       &job.cancelled_});
   }
-  const absl::StatusOr<Logits> logits = stepping.front()->job->context_->backend().Step(entries);
+  const CachePool::Time start = hooks_.now();
+  const absl::StatusOr<Logits> logits = stepping.front()->job->backend_->Step(entries);
   if (!logits.ok()) {
-    if (MustRetry(logits.status())) return;
-    if (ReasonOf(logits.status()) == Reason::kOutOfMemory && FreeMemoryFor(stepping)) return;
-    for (Slot* slot : stepping) slot->outcome = logits.status();
+    Fail(stepping, logits.status());
     return;
   }
-  ++steps_;
+  Account(stepping, entries, hooks_.now() - start);
   int row = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
     Deliver(*stepping[i], entries[i], *logits, row);
     row += entries[i].logit_rows;
+  }
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (entries[i].tokens.size() > 1) OfferPrefix(*stepping[i]);
+  }
+}
+
+void Scheduler::Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
+                        Pace::Seconds taken) {
+  const std::shared_ptr<Backend>& backend = stepping.front()->job->backend_;
+  std::vector<double> works(entries.size());
+  double work = 0;
+  int rows = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const int count = static_cast<int>(entries[i].tokens.size());
+    works[i] = WorkOf(backend->info(), stepping[i]->job->context_->length(), count);
+    work += works[i];
+    rows += count;
+  }
+  paces_[backend].Record(rows, work, taken);
+  shares_.Elapse(taken);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    shares_.Charge(stepping[i]->job->sponsor_, taken * works[i] / work);
+    stepping[i]->ticket = ++tickets_;
+    stepping[i]->served = true;
   }
 }
 
 void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row) {
   Job& job = *slot.job;
   Context& context = *job.context_;
-  slot.last_step = steps_;
-  context.Appended(entry.tokens, steps_);
-  resident_.insert(&context);
+  context.Appended(entry.tokens);
   for (int row = first_row; row < first_row + entry.logit_rows; ++row) {
     absl::Status status = CheckFinite(logits.Row(row));
     // What overflowed is in the cache too.
@@ -142,39 +197,77 @@ void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits
   }
 }
 
-bool Scheduler::EvictIdleContext() {
-  std::unordered_set<const Context*> in_use;
-  for (const Slot& slot : slots_) in_use.insert(slot.job->context_.get());
-  Context* oldest = nullptr;
-  for (Context* context : resident_) {
-    if (in_use.contains(context)) continue;
-    if (oldest == nullptr || context->last_step() < oldest->last_step()) oldest = context;
+// So that requests which come together compute what they have in common once.
+void Scheduler::OfferPrefix(const Slot& reader) {
+  Context& donor = *reader.job->context_;
+  // A copy at every step would cost more than it saves.
+  if (!reader.job->backend_->info().fork_shares_memory) return;
+  for (Slot& slot : slots_) {
+    Job& job = *slot.job;
+    Context& context = *job.context_;
+    const int before = context.length();
+    if (slot.outcome || slot.set_aside || before >= std::min(job.logits_from_, donor.length()) ||
+        !context.MayShareWith(donor)) {
+      continue;
+    }
+    context.Adopt(donor, donor.CommonPrefix(job.tokens().first(job.logits_from_)));
+    if (context.length() == before) continue;
+    if (slot.times_set_aside == 0) job.Cached(slot.cached += context.length() - before);
+    if (context.length() == std::ssize(job.tokens_)) slot.outcome = absl::OkStatus();
   }
-  if (oldest == nullptr) return false;
-  oldest->Clear();
-  resident_.erase(oldest);
-  return true;
 }
 
-bool Scheduler::FreeMemoryFor(const std::vector<Slot*>& stepping) {
-  if (stepping.front()->job->background_) return false;
-  if (EvictIdleContext() || ask_for_room_()) return true;
+void Scheduler::Resume(Slot& slot) {
+  const Job& job = *slot.job;
+  slot.set_aside = false;
+  // It is left something to compute, since only a step ends it.
+  const size_t most = std::min<size_t>(job.logits_from_, job.tokens_.size() - 1);
+  caches_.Reuse(*job.context_, job.tokens().first(most));
+}
 
-  // The victim is background work, else a job that is sitting out, else the newest.
-  const auto dispensable = [](const Slot& slot) {
-    return slot.job->background_ ? 2 : static_cast<int>(slot.wait || !slot.job->Ready());
-  };
-  Slot* victim = nullptr;
-  int contenders = 0;
-  for (Slot& slot : slots_) {
-    if (slot.job->context_->length() == 0 && std::ranges::count(stepping, &slot) == 0) continue;
-    ++contenders;
-    if (victim == nullptr || dispensable(slot) >= dispensable(*victim)) victim = &slot;
+void Scheduler::Fail(const std::vector<Slot*>& stepping, const absl::Status& failure) {
+  if (MustRetry(failure)) return;
+  const std::string quota = SpentQuota(failure);
+  std::vector<Slot*> concerned = stepping;
+  std::erase_if(concerned,
+                [&](const Slot* slot) { return !slot->job->context_->IsChargedTo(quota); });
+  if (ReasonOf(failure) == Reason::kOutOfMemory) {
+    if (std::ranges::all_of(concerned, [](const Slot* slot) { return slot->job->optional_; })) {
+      if (quota.empty() && caches_.EvictLeftover()) return;
+    } else if (caches_.EvictChargedTo(quota) || hooks_.ask_for_room(quota) ||
+               SetOneAside(concerned, quota) || caches_.EvictHolderOf(quota)) {
+      return;
+    }
   }
-  if (contenders < 2) return false;
-  victim->job->context_->Clear();
-  victim->set_aside = true;
-  if (victim->job->background_) victim->job->Cancel();
+  for (Slot* slot : concerned) slot->outcome = failure;
+}
+
+bool Scheduler::SetOneAside(const std::vector<Slot*>& stepping, const std::string& quota) {
+  const auto app_of = [](const Slot& slot) {
+    const std::vector<Quota>& quotas = slot.job->sponsor_.quotas;
+    return quotas.size() < 2 ? std::string() : quotas[1].key;
+  };
+  std::vector<Slot*> contenders;
+  std::map<std::string, int64_t> tokens_by_app;
+  for (Slot& slot : slots_) {
+    const Context& context = *slot.job->context_;
+    if (!context.IsChargedTo(quota)) continue;
+    if (context.length() == 0 && std::ranges::count(stepping, &slot) == 0) continue;
+    contenders.push_back(&slot);
+    tokens_by_app[app_of(slot)] += context.length();
+  }
+  if (contenders.size() < 2) return false;
+
+  // The last of these is the newest.
+  Slot& victim = **std::ranges::max_element(contenders, {}, [&](const Slot* slot) {
+    return std::tuple(slot->job->optional_, slot->wait || !slot->job->Ready(),
+                      slot->times_set_aside < kMostTimesSetAside, slot->job->sponsor_.priority,
+                      tokens_by_app[app_of(*slot)], slot);
+  });
+  victim.job->context_->Clear();
+  victim.set_aside = true;
+  ++victim.times_set_aside;
+  if (victim.job->optional_) victim.job->Cancel();
   return true;
 }
 
@@ -182,13 +275,19 @@ void Scheduler::RemoveEnded() {
   bool room_made = false;
   for (Slot& slot : slots_) {
     if (!slot.outcome) continue;
+    caches_.Release(*slot.job->context_);
     slot.job->End(*slot.outcome);
-    room_made = true;
+    if (!slot.set_aside) room_made = true;
   }
-  if (!room_made) return;
   std::erase_if(slots_, [](const Slot& slot) { return slot.outcome.has_value(); });
-  const auto waiting = std::ranges::find_if(slots_, &Slot::set_aside);
-  if (waiting != slots_.end()) waiting->set_aside = false;
+  if (!room_made) return;
+  // The oldest of each priority tries again.
+  std::array<bool, 3> resumed{};
+  for (Slot& slot : slots_) {
+    if (!slot.set_aside) continue;
+    if (!std::exchange(resumed[static_cast<size_t>(slot.job->sponsor_.priority)], true))
+      Resume(slot);
+  }
 }
 
 void Scheduler::EndAll(const absl::Status& status) {
@@ -196,9 +295,9 @@ void Scheduler::EndAll(const absl::Status& status) {
   RemoveEnded();
 }
 
-int Scheduler::foreground_jobs() const {
+int Scheduler::wanted_jobs() const {
   return static_cast<int>(
-      std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.job->background_; }));
+      std::ranges::count_if(slots_, [](const Slot& slot) { return !slot.job->optional_; }));
 }
 
 }  // namespace anelmd

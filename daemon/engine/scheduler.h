@@ -1,71 +1,87 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
-#include <unordered_set>
+#include <string>
 #include <vector>
 
+#include "daemon/engine/cache_pool.h"
 #include "daemon/engine/job.h"
 #include "daemon/engine/step_plan.h"
 
 namespace anelmd {
 
-// One device's jobs, and the loop's body: choose, step, hand out logits. It has no thread, clock
-// or lock, so tests drive it a step at a time.
+// One device's jobs, and the loop's body: choose, step, hand out logits. It has no thread or lock,
+// so tests drive it a step at a time.
 //
-// When the KV budget runs out, idle caches go first, least recently used first. Then the newest
+// When the KV budget or a quota runs out, idle caches go first, least recently used first. Then a
 // job is set aside, and recomputed once another has ended.
 class Scheduler {
  public:
-  // Backends call `wake`, from any thread and even after the scheduler is gone, when a job that
-  // they keep waiting is worth another Step().
-  // `ask_for_room` is called when it has no idle cache left to evict. True means that someone else
-  // may free memory, and that the step is to be tried again.
-  explicit Scheduler(
-      std::function<void()> wake = [] {}, std::function<bool()> ask_for_room = [] { return false; })
-      : wake_(std::move(wake)), ask_for_room_(std::move(ask_for_room)) {}
+  struct Hooks {
+    // Backends call it, from any thread and even after the scheduler is gone, when a job that they
+    // keep waiting is worth another Step().
+    std::function<void()> wake = [] {};
+    // Called with a quota's key when no idle cache of that quota is left. True means that someone
+    // else may free memory, and that the step is to be tried again.
+    std::function<bool(const std::string&)> ask_for_room = [](const std::string&) { return false; };
+    std::function<CachePool::Time()> now = std::chrono::steady_clock::now;
+  };
+
+  // The pool must outlive it.
+  Scheduler(CachePool& caches, Hooks hooks) : caches_(caches), hooks_(std::move(hooks)) {}
 
   // A context serves one job at a time, so this cancels an older job on the same one.
   void Add(std::shared_ptr<Job> job);
 
-  // Runs one step. False if no job could use one.
-  bool Step();
+  // Runs one step, a short one if `brief`. False if no job could use one.
+  bool Step(bool brief = false);
+
+  // Ends the job on a context, if nobody wants it. False if somebody does.
+  bool Vacate(const Context& context);
 
   void EndAll(const absl::Status& status);
 
-  // Call before a context is destroyed.
-  void Forget(Context* context) { resident_.erase(context); }
-
-  // Empties the least recently used cache that no job is using. False if there is none.
-  bool EvictIdleContext();
-
   // The jobs that somebody is waiting for.
-  [[nodiscard]] int foreground_jobs() const;
+  [[nodiscard]] int wanted_jobs() const;
 
  private:
   struct Slot {
     std::shared_ptr<Job> job;
     Waker waker;
+    uint64_t ticket = 0;
+    int cached = 0;
+    bool served = false;
     std::optional<Progress> wait;
-    uint64_t last_step = 0;
     bool set_aside = false;
+    int times_set_aside = 0;
     std::optional<absl::Status> outcome;
   };
 
   static void AskBackend(Slot& slot);
   std::vector<Slot*> RunnableSlots();
+  std::vector<Grant> Plan(const std::vector<Slot*>& slots, bool brief);
   void Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants);
-  void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
-  bool FreeMemoryFor(const std::vector<Slot*>& stepping);
+  void Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
+               Pace::Seconds taken);
+  static void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
+  void OfferPrefix(const Slot& reader);
+  void Resume(Slot& slot);
+  void Fail(const std::vector<Slot*>& stepping, const absl::Status& failure);
+  bool SetOneAside(const std::vector<Slot*>& stepping, const std::string& quota);
   void RemoveEnded();
 
-  std::function<void()> wake_;
-  std::function<bool()> ask_for_room_;
+  CachePool& caches_;
+  Hooks hooks_;
   std::vector<Slot> slots_;  // oldest first
-  std::unordered_set<Context*> resident_;
-  uint64_t steps_ = 0;
+  Shares shares_;
+  Turns turns_;
+  std::map<std::weak_ptr<Backend>, Pace, std::owner_less<>> paces_;
+  uint64_t tickets_ = 0;
 };
 
 }  // namespace anelmd

@@ -5,16 +5,21 @@
 #include <vector>
 
 #include "daemon/backend/backend.h"
+#include "daemon/engine/pace.h"
+#include "daemon/engine/shares.h"
 
 namespace anelmd {
 
 // A job that could use a step.
 struct Claim {
   const BackendInfo* backend = nullptr;  // the same pointer for the same backend
+  Allowance allowance;                   // that backend's
   int rows = 0;                          // the tokens that it has waiting; at least one
   int logit_rows = 0;                    // how many of the last of them need logits
-  uint64_t last_step = 0;                // when it was last served; 0 for never
-  bool background = false;
+  int position = 0;                      // of the first of them
+  uint64_t ticket = 0;                   // drawn when it came, and again whenever it is served
+  Priority priority = Priority::kNormal;
+  Standing standing{};
 };
 
 struct Grant {
@@ -25,10 +30,10 @@ struct Grant {
   bool operator==(const Grant&) const = default;
 };
 
-// Shares out one step of one backend; it is empty only if `claims` is. The backend is that of the
-// claim that has waited longest. Every reply in progress gets its row first. Prompts take the
-// rest in turn, and only a small chunk while any reply is waiting on them. Background work runs
-// when there is no other.
-std::vector<Grant> PlanStep(std::span<const Claim> claims);
+// Shares out one step, whose `turn` is the priority of at least one claim. Claims queue by their
+// standing, and an app's own take turns. The first in the queue is always served, and its backend
+// is the step's. Replies in progress get a row each, and prompts get a chunk, which is small while
+// anyone is waiting on it or if `brief`. Replies of other priorities ride along.
+std::vector<Grant> PlanStep(std::span<const Claim> claims, Priority turn, bool brief = false);
 
 }  // namespace anelmd

@@ -1,7 +1,6 @@
 #include "anelm/v1/session.grpc.pb.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
-#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 
 namespace anelmd {
@@ -11,15 +10,20 @@ void Summarize(const SessionInfo& session, v1::Session& out) {
   out.set_id(session.id);
   out.set_name(session.name);
   out.set_app(session.owner.app);
-  out.set_model(session.model->name());
+  out.set_model(session.model);
   out.set_kind(session.kind == SessionKind::kChat ? v1::SESSION_KIND_CHAT
                                                   : v1::SESSION_KIND_TOKENS);
-  out.set_message_count(static_cast<int>(session.transcript->messages.size()));
-  out.set_token_count(session.transcript->token_count);
-  out.set_cached_tokens(session.cached_tokens);
+  out.set_message_count(session.message_count);
+  out.set_token_count(session.token_count);
+  out.set_cached_tokens(session.cached_tokens());
   out.set_busy(session.busy);
   SetTime(session.created.time_since_epoch(), *out.mutable_create_time());
   SetTime(session.updated.time_since_epoch(), *out.mutable_update_time());
+  out.set_persistent(session.persistent);
+  out.set_overflow(session.overflow == Overflow::kError ? v1::OVERFLOW_ERROR
+                                                        : v1::OVERFLOW_DROP_OLDEST);
+  out.set_cache_scope(session.cache_scope);
+  out.set_model_revision(session.model_revision);
 }
 
 void Describe(const SessionInfo& session, v1::Session& out) {
@@ -28,6 +32,36 @@ void Describe(const SessionInfo& session, v1::Session& out) {
   for (const Message& message : transcript.messages) ToProto(message, *out.add_messages());
   out.mutable_token_ids()->Add(transcript.tokens.begin(), transcript.tokens.end());
   if (session.kind == SessionKind::kChat) ToProto(transcript.options, *out.mutable_options());
+}
+
+absl::StatusOr<NewSession> RequestFrom(const v1::CreateSessionRequest& proto) {
+  if (!v1::SessionKind_IsValid(proto.kind())) {
+    return Error(Reason::kInvalidRequest,
+                 "this daemon knows no session kind {}; give chat or tokens",
+                 static_cast<int>(proto.kind()));
+  }
+  if (!v1::Overflow_IsValid(proto.overflow())) {
+    return Error(Reason::kInvalidRequest,
+                 "this daemon knows no overflow {}; give error or drop-oldest",
+                 static_cast<int>(proto.overflow()));
+  }
+  NewSession session{.model = proto.model(),
+                     .name = proto.name(),
+                     .persistent = proto.persistent(),
+                     .cache_scope = proto.cache_scope()};
+  if (proto.kind() == v1::SESSION_KIND_TOKENS) session.kind = SessionKind::kTokens;
+  if (proto.overflow() == v1::OVERFLOW_DROP_OLDEST) session.overflow = Overflow::kDropOldest;
+  ASSIGN_OR_RETURN(session.content,
+                   FromProto(proto.messages(), proto.has_options() ? &proto.options() : nullptr));
+  return session;
+}
+
+absl::StatusOr<SessionPoint> PointFrom(const v1::SessionPoint& proto) {
+  if (proto.has_after_message_id()) return AfterMessage{proto.after_message_id()};
+  if (proto.has_length()) return AtLength{proto.length()};
+  if (proto.has_turns_back()) return TurnsBack{proto.turns_back()};
+  return Error(Reason::kInvalidRequest,
+               "the point is missing; give a message's id, a length or a number of turns");
 }
 
 class SessionService final : public v1::SessionService::CallbackService {
@@ -39,21 +73,9 @@ class SessionService final : public v1::SessionService::CallbackService {
                                           const v1::CreateSessionRequest* request,
                                           v1::CreateSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      if (!v1::SessionKind_IsValid(request->kind())) {
-        return Error(Reason::kInvalidRequest,
-                     "this daemon knows no session kind {}; give chat or tokens",
-                     static_cast<int>(request->kind()));
-      }
-      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
-      NewSession session{.name = request->name()};
-      if (request->kind() == v1::SESSION_KIND_TOKENS) session.kind = SessionKind::kTokens;
-      ASSIGN_OR_RETURN(
-          session.content,
-          FromProto(request->messages(), request->has_options() ? &request->options() : nullptr));
-      ASSIGN_OR_RETURN(session.model, core_.catalog.Open(CallerOf(call), request->model(), nullptr,
-                                                         call.cancellation()));
+      ASSIGN_OR_RETURN(NewSession session, RequestFrom(*request));
       ASSIGN_OR_RETURN(const SessionInfo created,
-                       core_.conversations.sessions().Create(CallerOf(call), std::move(session)));
+                       editor().Create(CallerOf(call), std::move(session), call.cancellation()));
       Describe(created, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -64,7 +86,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                        v1::GetSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const SessionInfo session,
-                       core_.conversations.sessions().Get(CallerOf(call), request->session()));
+                       sessions().Get(CallerOf(call), request->session()));
       Describe(session, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -74,8 +96,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                          const v1::ListSessionsRequest* request,
                                          v1::ListSessionsResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      for (const SessionInfo& session :
-           core_.conversations.sessions().List(CallerOf(call), request->all_apps())) {
+      for (const SessionInfo& session : sessions().List(CallerOf(call), request->all_apps())) {
         Summarize(session, *response->add_sessions());
       }
       return absl::OkStatus();
@@ -86,7 +107,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                           const v1::DeleteSessionRequest* request,
                                           v1::DeleteSessionResponse* /*response*/) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      return core_.conversations.sessions().Delete(CallerOf(call), request->session());
+      return editor().Delete(CallerOf(call), request->session());
     });
   }
 
@@ -94,14 +115,82 @@ class SessionService final : public v1::SessionService::CallbackService {
                                              const v1::InterruptSessionRequest* request,
                                              v1::InterruptSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const bool interrupted, core_.conversations.sessions().Interrupt(
-                                                   CallerOf(call), request->session()));
+      ASSIGN_OR_RETURN(const bool interrupted,
+                       sessions().Interrupt(CallerOf(call), request->session()));
       response->set_interrupted(interrupted);
       return absl::OkStatus();
     });
   }
 
+  grpc::ServerUnaryReactor* AppendSession(grpc::CallbackServerContext* context,
+                                          const v1::AppendSessionRequest* request,
+                                          v1::AppendSessionResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      AppendRequest append{.session = request->session(),
+                           .wait = request->wait(),
+                           .request_id = request->request_id()};
+      ASSIGN_OR_RETURN(append.input, FromProto(request->input()));
+      ASSIGN_OR_RETURN(
+          append.priority,
+          FromProto(request->priority(), append.wait ? Priority::kNormal : Priority::kBackground));
+      ASSIGN_OR_RETURN(const EditResult result,
+                       editor().Append(CallerOf(call), std::move(append), call.cancellation()));
+      Summarize(result.session, *response->mutable_session());
+      for (const std::string& id : result.message_ids) response->add_message_ids(id);
+      for (const std::string& id : result.dropped_message_ids)
+        response->add_dropped_message_ids(id);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* ForkSession(grpc::CallbackServerContext* context,
+                                        const v1::ForkSessionRequest* request,
+                                        v1::ForkSessionResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ForkRequest asked{
+          request->session(), request->name(), {}, request->persistent(), request->model()};
+      if (request->has_point()) {
+        ASSIGN_OR_RETURN(asked.point, PointFrom(request->point()));
+      }
+      ASSIGN_OR_RETURN(const SessionInfo fork,
+                       editor().Fork(CallerOf(call), asked, call.cancellation()));
+      Summarize(fork, *response->mutable_session());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* RewindSession(grpc::CallbackServerContext* context,
+                                          const v1::RewindSessionRequest* request,
+                                          v1::RewindSessionResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ASSIGN_OR_RETURN(const SessionPoint point, PointFrom(request->point()));
+      ASSIGN_OR_RETURN(
+          const SessionInfo session,
+          editor().Rewind(CallerOf(call), request->session(), point, call.cancellation()));
+      Summarize(session, *response->mutable_session());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* ReplaceMessages(grpc::CallbackServerContext* context,
+                                            const v1::ReplaceMessagesRequest* request,
+                                            v1::ReplaceMessagesResponse* response) override {
+    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
+      ASSIGN_OR_RETURN(ChatInput chat, FromProto(request->messages(), nullptr));
+      ReplaceRequest asked{request->session(), request->first_message_id(),
+                           request->last_message_id(), std::move(chat.messages)};
+      ASSIGN_OR_RETURN(const EditResult result,
+                       editor().Replace(CallerOf(call), std::move(asked), call.cancellation()));
+      Summarize(result.session, *response->mutable_session());
+      for (const std::string& id : result.message_ids) response->add_message_ids(id);
+      return absl::OkStatus();
+    });
+  }
+
  private:
+  [[nodiscard]] SessionTable& sessions() const { return core_.conversations.sessions(); }
+  [[nodiscard]] SessionEditor& editor() const { return core_.conversations.editor(); }
+
   const Core& core_;
   const Connection& connection_;
 };

@@ -1,5 +1,6 @@
 #include "tests/backend/scripted_backend.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -73,6 +74,11 @@ absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries)
     for (const StepEntry& other : entries) Truncate(other.sequence, info_.context);
     return charged;
   }
+  std::vector<std::pair<int, int>> positions(entries.size());
+  std::ranges::transform(entries, positions.begin(), [&](const StepEntry& entry) {
+    return std::pair<int, int>(sequences_.at(entry.sequence).tokens.size(), entry.tokens.size());
+  });
+  if (on_step) on_step(positions);
   logits_.assign(static_cast<size_t>(logit_rows) * info_.vocab_size, 0.0F);
   float* row = logits_.data();
   for (const StepEntry& entry : entries) {

@@ -33,6 +33,11 @@ class ScriptedBackend final : public Backend {
   absl::StatusOr<std::vector<std::byte>> Export(SequenceId sequence, int begin, int end) override;
   absl::Status Import(SequenceId sequence, std::span<const std::byte> exported) override;
 
+  // Call before it is used.
+  BackendInfo& mutable_info() { return info_; }
+
+  // Told the positions that a step computes, as the first and a count for each entry.
+  std::function<void(std::span<const std::pair<int, int>>)> on_step;
   // Stands in for Prepare(), if set.
   std::function<absl::StatusOr<std::optional<Progress>>(int length, const Waker&)> prepare;
   // Runs first in each step, which fails with it.

@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "daemon/chat/generator.h"
+#include "daemon/chat/conversations.h"
 #include "tests/loader/scripted_devices.h"
 #include "tests/support/files.h"
 
@@ -17,11 +17,25 @@ inline Message User(std::string text) {
   return {.role = Role::kUser, .parts = {TextPart{std::move(text)}}};
 }
 
+// The text of each message.
+inline std::vector<std::string> Texts(const SessionInfo& session) {
+  std::vector<std::string> texts;
+  for (const Message& message : session.transcript->messages) {
+    for (const Part& part : message.parts) {
+      if (const auto* text = std::get_if<TextPart>(&part)) texts.push_back(text->text);
+    }
+  }
+  return texts;
+}
+
 // The daemon without its transport, over a model that says what it is told to. The model has a
 // byte-level tokenizer, a context of 2,048, and a template that drops old thoughts as Qwen3's does.
 class ChatTest : public ::testing::Test {
  protected:
-  ChatTest() { Say("Fine."); }
+  ChatTest() {
+    Say("Fine.");
+    Restart();
+  }
 
   std::vector<TokenId> Encode(std::string_view text) const {
     return Must(model_->tokenizer->Encode(text, /*start=*/false));
@@ -51,13 +65,41 @@ class ChatTest : public ::testing::Test {
                            streamed_.Append(delta);
                            if (on_delta_) on_delta_();
                          }};
-    return generator_.Generate(caller_, std::move(request), sink, cancellation);
+    return generator().Generate(caller_, std::move(request), sink, cancellation);
   }
 
-  SessionInfo Create(SessionKind kind = SessionKind::kChat) {
-    return Must(sessions_.Create(caller_, {model_, "s", kind}));
+  SessionInfo Create(NewSession request) {
+    request.model = folder_;
+    return Must(editor().Create(caller_, std::move(request), never_));
   }
-  SessionInfo Session() { return Must(sessions_.Get(caller_, "s")); }
+  SessionInfo Create(SessionKind kind = SessionKind::kChat) {
+    return Create({.name = "s", .kind = kind});
+  }
+  SessionInfo Session(const char* name = "s") { return Must(sessions().Get(caller_, name)); }
+
+  // Takes a turn whose text is "Next", and says how many tokens of the history it had to compute.
+  int Recomputed(const char* session = "s") {
+    GenerateRequest turn = Turn("Next");
+    turn.session = session;
+    const GenerateResult result = Must(Generate(turn));
+    chat_->Flush();
+    const auto own = static_cast<int>(Encode("Next<|im_end|>\n<|im_start|>assistant\n").size());
+    return result.prompt_tokens - result.cached_tokens - own;
+  }
+
+  SessionTable& sessions() { return chat_->sessions(); }
+  SessionEditor& editor() { return chat_->editor(); }
+  Generator& generator() { return chat_->generator(); }
+
+  // Forgets all that is in memory but the model, and takes up any change to the settings.
+  void Restart() {
+    chat_.reset();
+    if (devices_.backend != nullptr) {
+      devices_.engine->DropIdleCaches();
+      Eventually([&] { return devices_.ledger.used() == 0; });
+    }
+    chat_ = Must(Conversations::Open(settings_, catalog_, loader_, [this] { return now_; }));
+  }
 
   // For what the engine does in its own time.
   template <typename Condition>
@@ -77,8 +119,8 @@ class ChatTest : public ::testing::Test {
   Settings settings_{.state_dir = state_.path(), .hub = {.cache = "/nonexistent", .offline = true}};
   Catalog catalog_{settings_};
   Loader loader_{settings_, catalog_, devices_};
-  SessionTable sessions_{{.sessions_per_user = 3}, [this] { return now_; }};
-  Generator generator_{catalog_, loader_, sessions_};
+  std::unique_ptr<Conversations> chat_;
+  const Cancellation never_;
   const std::shared_ptr<const Model> model_ =
       Must(catalog_.Open(caller_, folder_, {}, Cancellation()));
   ReplyDelta streamed_;

@@ -36,7 +36,8 @@ class FallbackTest : public ChatTest {
     Loader loader(settings_, catalog_, devices);
     ReplyDelta whole;
     const ReplySink sink{[](const Progress&) {}, [&](const auto& delta) { whole.Append(delta); }};
-    Must(Generator(catalog_, loader, sessions_)
+    Must(Must(Conversations::Open(settings_, catalog_, loader))
+             ->generator()
              .Generate(caller_, std::move(request), sink, Cancellation()));
     return whole;
   }
@@ -129,16 +130,16 @@ TEST_F(FallbackTest, ASessionStaysWhereItMovedAndKeepsItsCache) {
 
   turn.no_fallback = true;
   EXPECT_EQ(ReasonOf(Generate(turn).status()), Reason::kContextOverflow);
-  EXPECT_EQ(Session().cached_tokens, 99);
+  EXPECT_EQ(Session().cached_tokens(), 99);
 }
 
 TEST_F(FallbackTest, ScoringFallsBackToo) {
   const auto score = [&](int tokens, bool no_fallback) {
-    return generator_.Score(caller_,
-                            {.model = folder_,
-                             .continuation = std::vector<TokenId>(tokens, 70),
-                             .no_fallback = no_fallback},
-                            Cancellation());
+    return generator().Score(caller_,
+                             {.model = folder_,
+                              .continuation = std::vector<TokenId>(tokens, 70),
+                              .no_fallback = no_fallback},
+                             Cancellation());
   };
   EXPECT_THAT(Must(score(41, false)).fallback_reason, HasSubstr("outgrew"));
   EXPECT_EQ(ReasonOf(score(41, true).status()), Reason::kContextOverflow);
@@ -153,10 +154,10 @@ TEST_F(FallbackTest, AnEngineThatRunsShortTakesTheOthersIdleCache) {
   GenerateRequest turn = Continue(30, 5);
   turn.session = "s";
   Must(Generate(turn));
-  ASSERT_EQ(Session().cached_tokens, 34);
+  ASSERT_EQ(Session().cached_tokens(), 34);
 
   EXPECT_EQ(Must(Generate(Continue(80, 5))).generated_tokens, 5);
-  EXPECT_EQ(Session().cached_tokens, 0);
+  EXPECT_EQ(Session().cached_tokens(), 0);
   EXPECT_EQ(ReasonOf(Generate(Continue(101, 5)).status()), Reason::kOutOfMemory);
 }
 

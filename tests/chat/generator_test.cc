@@ -112,9 +112,10 @@ TEST_F(GeneratorTest, AClientThatStopsReadingPausesItsOwnReply) {
     if (!std::exchange(first, false)) return;
     const size_t read = streamed_.tokens.size();
     ASSERT_TRUE(Eventually([&] { return said_ == read + 256; }));
-    // The engine turns to background work only when it has no other.
+    // Had the reply not paused, it would have had these steps too.
     const auto spare = devices_.engine->NewContext(devices_.backend);
-    devices_.engine->Submit(MakePrefillJob(spare, {1, 2, 3}));
+    devices_.engine->Submit(
+        MakePrefillJob(spare, {Priority::kBackground}, {1, 2, 3}, true, [](const auto&) {}));
     ASSERT_TRUE(Eventually([&] { return spare->length() == 3; }));
     EXPECT_EQ(said_, read + 256);
   };
@@ -129,7 +130,7 @@ TEST_F(GeneratorTest, AfterAnIdleMomentATurnComputesOnlyItsOwnTokensThoughTheTho
   const std::string history = "<|im_start|>user\nOne<|im_end|>\n<|im_start|>assistant\n" +
                               std::string(300, 'A') + "<|im_end|>\n<|im_start|>user\n";
   ASSERT_TRUE(Eventually(
-      [&] { return Session().cached_tokens == std::ssize(Encode(history + "?<|im_end|>\n")); }));
+      [&] { return Session().cached_tokens() == std::ssize(Encode(history + "?<|im_end|>\n")); }));
 
   const GenerateResult result = Must(Generate(Turn("Two")));
   EXPECT_EQ(result.cached_tokens, std::ssize(Encode(history)));
@@ -189,18 +190,18 @@ TEST_F(GeneratorTest, AFailedTurnLeavesTheSessionAsItWas) {
 TEST_F(GeneratorTest, AnInterruptedTurnKeepsWhatWasSaid) {
   Create();
   Say(std::vector<TokenId>(1500, 'a'));
-  on_delta_ = [&] { EXPECT_TRUE(Must(sessions_.Interrupt(caller_, "s"))); };
+  on_delta_ = [&] { EXPECT_TRUE(Must(sessions().Interrupt(caller_, "s"))); };
   EXPECT_EQ(Must(Generate(Turn("One"))).finish_reason, FinishReason::kInterrupted);
   EXPECT_EQ(std::get<TextPart>(Session().transcript->messages.at(1).parts.at(0)).text,
             streamed_.text);
-  EXPECT_FALSE(Must(sessions_.Interrupt(caller_, "s")));
+  EXPECT_FALSE(Must(sessions().Interrupt(caller_, "s")));
 }
 
 TEST_F(GeneratorTest, AnInterruptEndsTheWaitForALoad) {
   Create();
   std::promise<void> may_finish;
   devices_.while_loading = [&, finish = may_finish.get_future().share()](const ProgressCallback&) {
-    sessions_.Interrupt(caller_, "s").IgnoreError();
+    sessions().Interrupt(caller_, "s").IgnoreError();
     finish.wait();
     return absl::OkStatus();
   };
@@ -211,64 +212,24 @@ TEST_F(GeneratorTest, AnInterruptEndsTheWaitForALoad) {
 
 TEST_F(GeneratorTest, DeletingASessionEndsItsTurnAndFreesItsCache) {
   Create();
-  on_delta_ = [&] { sessions_.Delete(caller_, "s").IgnoreError(); };
+  on_delta_ = [&] { editor().Delete(caller_, "s").IgnoreError(); };
   EXPECT_TRUE(FailsWith(Generate(Turn("One")), Reason::kCancelled, "deleted"));
   EXPECT_TRUE(Eventually([&] { return devices_.ledger.used() == 0; }));
 }
 
-using SessionTableTest = ChatTest;
-
-TEST_F(SessionTableTest, NamesBelongToAnAppAndIdsToAUser) {
-  const std::string id = Create().id;
-  const Caller other_app{501, "mail"};
-  const Caller other_user{502, "notes"};
-  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "s"}), Reason::kSessionExists));
-  EXPECT_TRUE(FailsWith(sessions_.Get(other_app, "s"), Reason::kSessionNotFound, "notes", id));
-  EXPECT_TRUE(IsOk(sessions_.Get(other_app, id)));
-  EXPECT_EQ(sessions_.List(other_app, /*all_apps=*/false).size(), 0);
-  EXPECT_EQ(sessions_.List(other_app, /*all_apps=*/true).size(), 1);
-  EXPECT_TRUE(IsOk(sessions_.Create(other_app, {model_, "s"})));
-
-  EXPECT_EQ(sessions_.List(other_user, /*all_apps=*/true).size(), 0);
-  EXPECT_TRUE(FailsWith(sessions_.Get(other_user, "s"), Reason::kSessionNotFound, "there is no"));
-  EXPECT_TRUE(FailsWith(sessions_.Delete(other_user, id), Reason::kSessionNotFound));
-}
-
-TEST_F(SessionTableTest, ASecondTurnIsRefusedUnlessTheFirstIsCancelled) {
+TEST_F(GeneratorTest, OneShotCallsAndSessionsShareAUsersPrefixesWithinAScope) {
+  const std::string text(100, 'Q');
   Create();
-  Cancellation first_call;
-  const Cancellation second_call;
-  auto first = Must(sessions_.BeginTurn(caller_, "s", first_call));
-  EXPECT_TRUE(FailsWith(sessions_.BeginTurn(caller_, "s", second_call), Reason::kSessionBusy));
-  first_call.Cancel();
-  const auto second = Must(sessions_.BeginTurn(caller_, "s", second_call));
-  EXPECT_TRUE(FailsWith(first->Commit({}), Reason::kCancelled));
-  first.reset();
-  EXPECT_TRUE(Session().busy);
-}
+  const int whole = Must(Generate(Turn(text))).prompt_tokens;
+  GenerateRequest same = OneShot(ChatInput{{User(text)}});
+  EXPECT_EQ(Must(Generate(same)).cached_tokens, whole - 1);
+  same.cache_scope = "tenant";
+  EXPECT_EQ(Must(Generate(same)).cached_tokens, 0);
+  EXPECT_EQ(Must(Generate(same)).cached_tokens, whole - 1);
 
-TEST_F(SessionTableTest, ASessionEndsADayAfterItsLastTurn) {
-  Create();
-  now_ += std::chrono::hours(23);
-  ASSERT_TRUE(IsOk(Generate(Turn("One"))));
-  now_ += std::chrono::hours(23);
-  EXPECT_TRUE(IsOk(sessions_.Get(caller_, "s")));
-  now_ += std::chrono::hours(1);
-  EXPECT_TRUE(FailsWith(sessions_.Get(caller_, "s"), Reason::kSessionNotFound));
-}
-
-TEST_F(SessionTableTest, WhatCouldNeverWorkIsRefusedAtCreation) {
-  for (const char* name : {"ses_1", "a\nb"}) {
-    EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, name}), Reason::kInvalidRequest));
-  }
-  const ChatInput bad_options{{}, TemplateOptions{.variables_json = "{"}};
-  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "", SessionKind::kChat, bad_options}),
-                        Reason::kInvalidRequest));
-  const ChatInput too_long{{User(std::string(3000, 'Q'))}};
-  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_, "", SessionKind::kChat, too_long}),
-                        Reason::kContextOverflow));
-  for (int i = 0; i < 3; ++i) ASSERT_TRUE(IsOk(sessions_.Create(caller_, {model_})));
-  EXPECT_TRUE(FailsWith(sessions_.Create(caller_, {model_}), Reason::kLimitExceeded, "3 sessions"));
+  const Caller other_user{502, "notes", "notes", /*admin=*/true};
+  const ReplySink ignore{[](const Progress&) {}, [](const ReplyDelta&) {}};
+  EXPECT_EQ(Must(generator().Generate(other_user, same, ignore, never_)).cached_tokens, 0);
 }
 
 }  // namespace

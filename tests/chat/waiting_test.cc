@@ -21,7 +21,7 @@ TEST_F(WaitingTest, AClientHearsWhatTheBackendIsWaitingForAndThenGetsItsReply) {
                        [&](const ReplyDelta& delta) { text += delta.text; }};
   said_ = 0;
   EXPECT_TRUE(
-      IsOk(generator_.Generate(caller_, OneShot(ChatInput{{User("Hi")}}), sink, Cancellation())));
+      IsOk(generator().Generate(caller_, OneShot(ChatInput{{User("Hi")}}), sink, Cancellation())));
   EXPECT_EQ(text, "Fine.");
 }
 

@@ -66,12 +66,14 @@ def test_a_seed_gives_the_same_tokens_alone_and_in_a_crowd(new_daemon, long_mode
         assert list(pool.map(reply, seeds)) == alone
 
 
-def test_fifty_clients_are_served_at_once_and_leave_nothing_behind(daemon):
+def test_fifty_clients_are_served_at_once_and_leave_one_cache_behind(new_daemon):
+    daemon = new_daemon()
     command = ["run", MODEL, "--json", "--seed", 5, "--max-tokens", 20, *NO_END]
     expected = daemon.json(*command, "Hi")["token_ids"]
+    one_cache = daemon.json("status")["kv_used_bytes"]
     for client in [daemon.spawn(*command, "Hi") for _ in range(50)]:
         assert json.loads(client.communicate(timeout=TIMEOUT)[0])["token_ids"] == expected
-    wait_until(lambda: daemon.json("status")["kv_used_bytes"] == 0)
+    wait_until(lambda: daemon.json("status")["kv_used_bytes"] == one_cache)
 
 
 @pytest.mark.parametrize(

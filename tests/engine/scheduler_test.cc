@@ -1,129 +1,11 @@
-#include "daemon/engine/scheduler.h"
-
-#include <gtest/gtest.h>
-
 #include <future>
-#include <numeric>
 #include <random>
 
 #include "daemon/engine/engine.h"
-#include "daemon/engine/jobs.h"
-#include "tests/backend/scripted_backend.h"
-#include "tests/support/status_matchers.h"
+#include "tests/engine/scheduler_fixture.h"
 
-namespace anelmd {
+namespace anelmd::test {
 namespace {
-
-using test::FailsWith;
-using Tokens = std::vector<TokenId>;
-
-const BackendInfo kLimits{.rows_per_step = 32,
-                          .logit_rows_per_step = 4,
-                          .sequences_per_step = 4,
-                          .shared_prefill_rows = 8};
-
-TEST(PlanStepTest, APromptAloneGetsAWholeStep) {
-  const std::vector<Claim> claims = {{&kLimits, 100, 1}};
-  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 32, 0}}));
-}
-
-TEST(PlanStepTest, APromptGetsASmallChunkBesideReplies) {
-  const std::vector<Claim> claims = {
-      {&kLimits, 1, 1, 5}, {&kLimits, 100, 1, 5}, {&kLimits, 1, 1, 5}};
-  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 1, 1}, {2, 1, 1}, {1, 8, 0}}));
-}
-
-TEST(PlanStepTest, ScoringIsBoundByLogitRows) {
-  const std::vector<Claim> claims = {{&kLimits, 20, 17}};
-  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{0, 7, 4}}));
-}
-
-TEST(PlanStepTest, TheLongestWaiterPicksTheModelAndBackgroundWorkWaits) {
-  const BackendInfo other = kLimits;
-  const std::vector<Claim> claims = {
-      {&kLimits, 1, 1, 9}, {&other, 1, 1, 8}, {&other, 5, 0, 0, /*background=*/true}};
-  EXPECT_EQ(PlanStep(claims), (std::vector<Grant>{{1, 1, 1}}));
-}
-
-// Any token lost, repeated or out of place changes all that follows.
-TokenId Hash(std::span<const TokenId> history) {
-  return std::accumulate(history.begin(), history.end(), 7,
-                         [](int hash, TokenId token) { return (hash * 31 + token) % 97; });
-}
-
-Tokens Continuation(Tokens history, int count) {
-  for (int i = 0; i < count; ++i) history.push_back(Hash(history));
-  return {history.end() - count, history.end()};
-}
-
-Tokens Prompt(int length, int first = 0) {
-  Tokens tokens(length);
-  for (TokenId& token : tokens) token = first++ % 100;
-  return tokens;
-}
-
-struct Recorder final : ReplyListener {
-  void OnBegin(int cached_tokens) override { cached = cached_tokens; }
-  void OnPromptProgress(int computed_tokens) override { progress.push_back(computed_tokens); }
-  void OnWait(const Progress& wait) override { waits.push_back(wait.done); }
-  [[nodiscard]] bool Ready() const override { return ready; }
-  bool Accept(TokenId token) override {
-    tokens.push_back(token);
-    return true;
-  }
-  void OnEnd(absl::Status status) override {
-    EXPECT_FALSE(end.has_value()) << "it ended twice";
-    end = status;
-  }
-
-  Tokens expected, tokens;
-  std::vector<int> progress;
-  std::vector<int64_t> waits;
-  int cached = -1;
-  bool ready = true;
-  std::optional<absl::Status> end;
-  std::weak_ptr<Job> job;
-};
-
-class SchedulerTest : public ::testing::Test {
- protected:
-  static constexpr int kBudget = 200;
-
-  std::shared_ptr<Context> NewContext() {
-    return contexts_.emplace_back(std::make_shared<Context>(backend_));
-  }
-
-  std::shared_ptr<Recorder> Start(const Tokens& prompt, int count,
-                                  const std::shared_ptr<Context>& context = nullptr) {
-    auto recorder = std::make_shared<Recorder>();
-    recorder->expected = Continuation(prompt, count);
-    const auto job = MakeReplyJob(context ? context : NewContext(),
-                                  {prompt, count, 100, {.temperature = 0}}, recorder);
-    recorder->job = job;
-    scheduler_.Add(job);
-    return recorder;
-  }
-
-  void Step(int steps) {
-    for (int i = 0; i < steps; ++i) scheduler_.Step();
-  }
-
-  void RunUntilIdle() {
-    for (int steps = 0; scheduler_.Step(); ++steps) ASSERT_LT(steps, 100000) << "it goes nowhere";
-  }
-
-  static ::testing::AssertionResult Finished(const Recorder& reply) {
-    if (!reply.end || !reply.end->ok())
-      return ::testing::AssertionFailure() << "it did not end well";
-    return ::testing::AssertionResult(reply.tokens == reply.expected) << "its tokens are wrong";
-  }
-
-  KvLedger ledger_{kBudget};
-  std::shared_ptr<test::ScriptedBackend> backend_ =
-      std::make_shared<test::ScriptedBackend>(ledger_, Hash);
-  std::vector<std::shared_ptr<Context>> contexts_;
-  Scheduler scheduler_;
-};
 
 TEST_F(SchedulerTest, ConcurrentRepliesShareSteps) {
   const auto replies = {Start(Prompt(3), 20), Start(Prompt(4), 20), Start(Prompt(5), 20)};
@@ -232,7 +114,7 @@ TEST_F(SchedulerTest, TheEngineSleepsUntilTheBackendWakesItAndMayBeWokenWhenGone
   };
   auto engine = test::Must(Engine::Start("test"));
   std::promise<absl::Status> ended;
-  engine->Submit(MakeScoreJob(engine->NewContext(backend_), Prompt(3), 1,
+  engine->Submit(MakeScoreJob(engine->NewContext(backend_), {}, Prompt(3), 1,
                               [&](const auto& scores) { ended.set_value(scores.status()); }));
   const Waker waker = asked.get_future().get();
   std::future<absl::Status> end = ended.get_future();
@@ -268,7 +150,7 @@ TEST_F(SchedulerTest, TheLeastRecentlyUsedIdleCacheGoesFirst) {
 TEST_F(SchedulerTest, BackgroundWorkWaitsGivesWayAndEvictsNothing) {
   const auto context = NewContext();
   const auto reply = Start(Prompt(100), 3);
-  scheduler_.Add(MakePrefillJob(context, Prompt(150)));
+  Prefill(context, Prompt(150));
   Step(6);
   EXPECT_TRUE(Finished(*reply));
   EXPECT_EQ(context->length(), 0);
@@ -277,7 +159,7 @@ TEST_F(SchedulerTest, BackgroundWorkWaitsGivesWayAndEvictsNothing) {
   EXPECT_EQ(contexts_[1]->length(), 102);
 
   const auto turn = Start(Prompt(98), 2, context);
-  scheduler_.Add(MakePrefillJob(context, Prompt(5, 1)));
+  Prefill(context, Prompt(5, 1));
   RunUntilIdle();
   EXPECT_TRUE(Finished(*turn));
   EXPECT_EQ(turn->cached, 96);
@@ -322,8 +204,8 @@ TEST_F(SchedulerTest, ScoresEachTokenFromTheFirstAsked) {
   for (const TokenId token : Continuation(tokens, 30)) tokens.push_back(token);
   tokens.push_back((Hash(tokens) + 1) % 97);
   std::vector<TokenScore> scores;
-  scheduler_.Add(MakeScoreJob(NewContext(), tokens, 10,
-                              [&](auto all) { scores = test::Must(std::move(all)); }));
+  scheduler_.Add(MakeScoreJob(NewContext(), {}, tokens, 10,
+                              [&](auto all) { scores = Must(std::move(all)).scores; }));
   RunUntilIdle();
   ASSERT_EQ(scores.size(), 31);
   for (int i = 0; i < 31; ++i) {
@@ -340,7 +222,7 @@ TEST_F(SchedulerTest, RandomTrafficOverATightBudgetGivesEveryoneTheirOwnTokens) 
     const auto& context = contexts_[random() % contexts_.size()];
     const Tokens prompt = Prompt(1 + random() % 130, random() % 2);
     if (random() % 5 == 0) {
-      scheduler_.Add(MakePrefillJob(context, prompt));
+      Prefill(context, prompt);
     } else {
       replies.push_back(Start(prompt, 1 + random() % 60, context));
     }
@@ -371,4 +253,4 @@ TEST_F(SchedulerTest, RandomTrafficOverATightBudgetGivesEveryoneTheirOwnTokens) 
 }
 
 }  // namespace
-}  // namespace anelmd
+}  // namespace anelmd::test

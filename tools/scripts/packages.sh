@@ -7,7 +7,7 @@ debian_build_packages=(
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libssl-dev libtomlplusplus-dev nlohmann-json3-dev
   libsqlite3-dev libxxhash-dev protobuf-compiler protobuf-compiler-grpc
 )
-debian_test_packages=(libcpp-httplib-dev libgmock-dev libgtest-dev libsimde-dev)
+debian_test_packages=(libcpp-httplib-dev libgmock-dev libgtest-dev libsimde-dev zsh)
 
 # macOS itself has libcurl, libedit and SQLite.
 brew_build_packages=(

@@ -1,0 +1,1 @@
+anelm_test(store_test anelm_store SQLite::SQLite3)
