@@ -1,40 +1,67 @@
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
 
 #include "daemon/base/version.h"
 #include "daemon/config/invocation.h"
+#include "daemon/config/logging.h"
+#include "daemon/platform/activation.h"
+#include "daemon/platform/child_process.h"
+#include "daemon/platform/folders.h"
 #include "daemon/platform/process.h"
 #include "daemon/rpc/services.h"
 
 namespace anelmd {
 namespace {
 
+// Whether an exit would lose something that a client counts on.
+bool HoldsLiveState(const Core& core) {
+  return core.conversations.sessions().Count().in_memory > 0 ||
+         std::ranges::any_of(core.loader.Loaded(), &LoadedModel::pinned);
+}
+
+ServerOptions ServerOptionsFor(const Core& core) {
+  ServerOptions options{core.settings.limits};
+  // Otherwise nothing would start it again.
+  if (core.settings.idle_exit && !core.origin.activated_by.empty()) {
+    options.idle_exit = IdleExit{*core.settings.idle_exit, [&core] { return HoldsLiveState(core); },
+                                 [&core] { core.stop.Request("idle_exit"); }};
+  }
+  return options;
+}
+
 absl::Status Serve(const Invocation& invocation) {
   const Settings& settings = invocation.settings;
-  spdlog::set_default_logger(spdlog::stderr_color_mt("anelmd"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  spdlog::set_level(spdlog::level::from_str(settings.log_level));
+  ASSIGN_OR_RETURN(Activation activation, TakeActivation());
+  RETURN_IF_ERROR(StartLogging({settings.log_file}));
+  RETURN_IF_ERROR(SetLogLevel(settings.log_level));
   RaiseOpenFileLimit();
+  const std::shared_ptr<StopSwitch> stop = StopSwitch::ForSignals();
 
-  ASSIGN_OR_RETURN(auto socket, ListeningSocket::Open(settings.socket, settings.socket_mode));
+  ASSIGN_OR_RETURN(auto socket, activation.socket.valid()
+                                    ? ListeningSocket::Adopt(std::move(activation.socket))
+                                    : ListeningSocket::Open(settings.socket, settings.socket_mode));
+  ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateFolder(settings.state_dir));
+  const Origin origin{socket->path(), ThisExecutable().value_or(""), invocation.config_file,
+                      activation.manager};
   ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings, Environment::OfThisProcess()));
   Catalog catalog(settings);
   Loader loader(settings, catalog, *devices);
   ASSIGN_OR_RETURN(const auto conversations, Conversations::Open(settings, catalog, loader));
-  const Core core{catalog, *devices, loader, *conversations, settings.socket};
+  RequestRegistry requests;
+  const Core core{catalog, *devices, loader, *conversations, requests, *stop, settings, origin};
   ASSIGN_OR_RETURN(const auto server,
-                   Server::Start(std::move(socket), {settings.limits}, AllServices(core)));
+                   Server::Start(std::move(socket), ServerOptionsFor(core), AllServices(core)));
 
   const DeviceStatus status = devices->Status();
   if (!invocation.config_file.empty()) spdlog::info("read {}", invocation.config_file.string());
   spdlog::info("anelmd {} serves {} with {} threads, {} kernels and a KV budget of {}", Version(),
-               settings.socket.string(), status.threads, status.cpu_kernels,
+               origin.socket.string(), status.threads, status.cpu_kernels,
                FormatBytes(status.kv_budget_bytes));
-  spdlog::info("stopping on {}", WaitForStopSignal());
-  UnblockStopSignals();
+  spdlog::info("stopping on {}", stop->Wait());
+  server->Drain(settings.stop_grace, stop->hurry());
   server->Stop();
   return absl::OkStatus();
 }

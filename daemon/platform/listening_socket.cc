@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstring>
 
 #include "daemon/platform/folders.h"
 
@@ -74,6 +75,13 @@ absl::Status RemoveIfStale(const fs::path& path) {
   return absl::OkStatus();
 }
 
+std::optional<int> SocketOption(const UniqueFd& socket, int option) {
+  int value = 0;
+  socklen_t size = sizeof(value);
+  if (getsockopt(socket.get(), SOL_SOCKET, option, &value, &size) != 0) return std::nullopt;
+  return value;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ListeningSocket>> ListeningSocket::Open(const fs::path& path,
@@ -93,7 +101,7 @@ absl::StatusOr<std::unique_ptr<ListeningSocket>> ListeningSocket::Open(const fs:
   struct stat info = {};
   if (!fd.valid() || lstat(path.c_str(), &info) != 0) return FileError("listen on", path, errno);
   std::unique_ptr<ListeningSocket> result(
-      new ListeningSocket(path, {info.st_dev, info.st_ino}, std::move(lock), std::move(fd)));
+      new ListeningSocket(path, FileId(info.st_dev, info.st_ino), std::move(lock), std::move(fd)));
   // Nobody can connect before listen(), so the mode is in force for the first client.
   if (chmod(path.c_str(), mode) != 0 || listen(result->fd(), SOMAXCONN) != 0) {
     return FileError("listen on", path, errno);
@@ -101,9 +109,25 @@ absl::StatusOr<std::unique_ptr<ListeningSocket>> ListeningSocket::Open(const fs:
   return result;
 }
 
+absl::StatusOr<std::unique_ptr<ListeningSocket>> ListeningSocket::Adopt(UniqueFd socket) {
+  sockaddr_un address = {};
+  socklen_t size = sizeof(address);
+  // Only such a socket says who calls, and has a mode. macOS will not say whether one listens.
+  if (getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) != 0 ||
+      address.sun_family != AF_UNIX || address.sun_path[0] == '\0' ||
+      SocketOption(socket, SO_TYPE) != SOCK_STREAM || SocketOption(socket, SO_ACCEPTCONN) == 0) {
+    return Error(Reason::kInvalidRequest,
+                 "the service manager passed something other than a listening Unix stream socket "
+                 "with a path; run anelmctl service install again");
+  }
+  const std::string path(address.sun_path, strnlen(address.sun_path, sizeof(address.sun_path)));
+  return std::unique_ptr<ListeningSocket>(
+      new ListeningSocket(path, std::nullopt, UniqueFd(), Prepare(socket.Release())));
+}
+
 ListeningSocket::~ListeningSocket() {
   struct stat info = {};
-  if (lstat(path_.c_str(), &info) == 0 && FileId(info.st_dev, info.st_ino) == id_) {
+  if (id_ && lstat(path_.c_str(), &info) == 0 && FileId(info.st_dev, info.st_ino) == id_) {
     unlink(path_.c_str());
   }
 }

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "daemon/base/files.h"
@@ -25,12 +26,17 @@ class ListeningSocket {
   static absl::StatusOr<std::unique_ptr<ListeningSocket>> Open(const std::filesystem::path& path,
                                                                mode_t mode = 0600);
 
+  // Serves a socket that a service manager made, and goes on holding. It is never changed or
+  // removed, so clients queue on it for the next daemon.
+  static absl::StatusOr<std::unique_ptr<ListeningSocket>> Adopt(UniqueFd socket);
+
   ListeningSocket(const ListeningSocket&) = delete;
   ListeningSocket& operator=(const ListeningSocket&) = delete;
-  // Removes the path, if it is still this socket.
+  // Removes the path, if Open() made it and it is still this socket.
   ~ListeningSocket();
 
   [[nodiscard]] int fd() const { return socket_.get(); }
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
   // The next connection, in non-blocking mode, or no descriptor if none is waiting. A failure,
   // such as having too many open files, leaves the socket usable.
@@ -39,15 +45,16 @@ class ListeningSocket {
  private:
   using FileId = std::pair<dev_t, ino_t>;
 
-  ListeningSocket(std::filesystem::path path, FileId id, UniqueFd lock, UniqueFd socket)
+  ListeningSocket(std::filesystem::path path, std::optional<FileId> id, UniqueFd lock,
+                  UniqueFd socket)
       : path_(std::move(path)),
         id_(std::move(id)),
         lock_(std::move(lock)),
         socket_(std::move(socket)) {}
 
   std::filesystem::path path_;
-  FileId id_;
-  UniqueFd lock_;  // released last
+  std::optional<FileId> id_;  // of the file, if it is ours to remove
+  UniqueFd lock_;             // released last
   UniqueFd socket_;
 };
 

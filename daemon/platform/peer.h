@@ -11,8 +11,9 @@ namespace anelmd {
 // process may have gone, and its number may have been reused.
 struct Peer {
   uint32_t uid = 0;
-  int pid = 0;                       // 0 when unknown
-  std::filesystem::path executable;  // empty when unknown, as for another user's process on Linux
+  int pid = 0;  // 0 when unknown
+  // Empty when unknown. Of another user's process, Linux gives only the name's first 15 bytes.
+  std::filesystem::path executable;
 };
 
 // Call it straight after accepting, while the process is likely to be there.

@@ -1,10 +1,12 @@
-#include <unistd.h>
+#include <spdlog/spdlog.h>
 
 #include "anelm/v1/admin.grpc.pb.h"
 #include "daemon/base/version.h"
+#include "daemon/config/logging.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
-#include "daemon/rpc/describe_model.h"
+#include "daemon/rpc/describe_daemon.h"
+#include "daemon/rpc/metrics.h"
 #include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
@@ -44,8 +46,8 @@ class AdminService final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
                                       const v1::GetStatusRequest* /*request*/,
                                       v1::GetStatusResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) {
-      DescribeDaemon(CallerOf(call), *response);
+    return RunUrgent(connection_, context, [=, this](Call& call) {
+      DescribeDaemon(core_, call.caller(), *response);
       return absl::OkStatus();
     });
   }
@@ -56,7 +58,9 @@ class AdminService final : public v1::AdminService::CallbackService {
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::SelfTestResponse>& writer) -> absl::Status {
           RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-          const ProgressCallback progress = ProgressWriter<v1::SelfTestResponse>(writer);
+          const ProgressCallback progress =
+              core_.requests.Enter(call, {.model = request->model()})
+                  .Watch(ProgressWriter<v1::SelfTestResponse>(writer));
           std::shared_ptr<const Model> model;
           if (!request->model().empty()) {
             ASSIGN_OR_RETURN(model, core_.catalog.Open(CallerOf(call), request->model(), progress,
@@ -71,38 +75,66 @@ class AdminService final : public v1::AdminService::CallbackService {
         });
   }
 
- private:
-  void DescribeDaemon(const Caller& caller, v1::GetStatusResponse& out) const {
-    out.set_version(std::string(Version()));
-    out.set_pid(getpid());
-    SetTime(std::chrono::steady_clock::now() - core_.started, *out.mutable_uptime());
-    out.set_socket(SendableText(core_.socket.native()));
-
-    const DeviceStatus devices = core_.devices.Status();
-    for (const std::string& backend : devices.backends) out.add_backends(backend);
-    out.set_cpu_kernels(devices.cpu_kernels);
-    out.set_threads(devices.threads);
-    out.set_kv_used_bytes(devices.kv_used_bytes);
-    out.set_kv_budget_bytes(devices.kv_budget_bytes);
-    out.set_active_requests(devices.active_requests);
-    if (const auto& engine = devices.neural_engine) {
-      v1::NeuralEngineStatus& proto = *out.mutable_neural_engine();
-      proto.set_started(engine->started);
-      proto.set_chip(engine->chip);
-      proto.set_simulated(engine->simulated);
-      proto.set_programs_loaded(engine->programs_loaded);
-      proto.set_program_budget(engine->program_budget);
-    }
-    for (const LoadedModel& loaded : ListLoaded(core_, caller)) {
-      DescribeModel(core_, *loaded.model, *out.add_loaded_models());
-    }
-
-    out.set_sessions(
-        static_cast<int>(core_.conversations.sessions().List(caller, /*all_apps=*/true).size()));
-    out.set_caller_uid(caller.uid);
-    out.set_caller_app(caller.app);
+  grpc::ServerUnaryReactor* ListRequests(grpc::CallbackServerContext* context,
+                                         const v1::ListRequestsRequest* /*request*/,
+                                         v1::ListRequestsResponse* response) override {
+    return RunUrgent(connection_, context, [=, this](Call& call) {
+      DescribeRequests(core_, call.caller(), *response);
+      return absl::OkStatus();
+    });
   }
 
+  grpc::ServerUnaryReactor* CancelRequest(grpc::CallbackServerContext* context,
+                                          const v1::CancelRequestRequest* request,
+                                          v1::CancelRequestResponse* /*response*/) override {
+    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(core_.requests.Cancel(call.caller(), request->id()));
+      spdlog::info("user {} cancelled request {}", call.peer().uid, request->id());
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* GetActivity(grpc::CallbackServerContext* context,
+                                        const v1::GetActivityRequest* /*request*/,
+                                        v1::GetActivityResponse* response) override {
+    return RunUrgent(connection_, context, [=, this](Call& call) {
+      DescribeActivity(core_, call.caller(), *response);
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* GetMetrics(grpc::CallbackServerContext* context,
+                                       const v1::GetMetricsRequest* /*request*/,
+                                       v1::GetMetricsResponse* response) override {
+    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      response->set_text(MetricsText(core_, connection_.runner.Counts()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* SetLogLevel(grpc::CallbackServerContext* context,
+                                        const v1::SetLogLevelRequest* request,
+                                        v1::SetLogLevelResponse* response) override {
+    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      response->set_previous_level(std::string(LogLevel()));
+      if (!request->level().empty()) RETURN_IF_ERROR(anelmd::SetLogLevel(request->level()));
+      return absl::OkStatus();
+    });
+  }
+
+  grpc::ServerUnaryReactor* Shutdown(grpc::CallbackServerContext* context,
+                                     const v1::ShutdownRequest* /*request*/,
+                                     v1::ShutdownResponse* /*response*/) override {
+    return RunUrgent(connection_, context, [this](Call& call) -> absl::Status {
+      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+      core_.stop.Request(fmt::format("a call from user {}", call.peer().uid));
+      return absl::OkStatus();
+    });
+  }
+
+ private:
   const Core& core_;
   const Connection& connection_;
 };

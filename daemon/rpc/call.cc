@@ -2,37 +2,28 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <exception>
 #include <new>
 #include <string_view>
 
-#include "absl/strings/ascii.h"
 #include "daemon/rpc/call_runner.h"
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
-namespace {
-
-constexpr size_t kMaxAppBytes = 255;
-
-absl::Status CheckApp(const std::string& app) {
-  if (app.size() <= kMaxAppBytes && std::ranges::all_of(app, absl::ascii_isprint)) {
-    return absl::OkStatus();
-  }
-  return Error(Reason::kInvalidRequest,
-               "the anelm-app header is not a usable name; give at most {} printable ASCII "
-               "characters",
-               kMaxAppBytes);
-}
-
-}  // namespace
 
 grpc::ServerUnaryReactor* RunUnary(const Connection& connection,
                                    grpc::CallbackServerContext* context,
                                    std::function<absl::Status(Call&)> body, const char* method) {
   auto* reactor = new internal::Reactor<grpc::ServerUnaryReactor>;
   reactor->Start(connection, context, method, std::move(body));
+  return reactor;
+}
+
+grpc::ServerUnaryReactor* RunUrgent(const Connection& connection,
+                                    grpc::CallbackServerContext* context,
+                                    std::function<absl::Status(Call&)> body, const char* method) {
+  auto* reactor = new internal::Reactor<grpc::ServerUnaryReactor>;
+  reactor->Start(connection, context, method, std::move(body), Urgency::kUrgent);
   return reactor;
 }
 
@@ -48,15 +39,25 @@ ActiveCall::ActiveCall(const Connection& connection, grpc::CallbackServerContext
     : connection_(connection),
       context_(context),
       method_(method),
+      caller_(connection.program),
       body_(std::move(body)),
       finish_(std::move(finish)) {
   const auto& headers = context.client_metadata();
   if (const auto app = headers.find("anelm-app"); app != headers.end()) {
     app_.assign(app->second.begin(), app->second.end());
   }
+  if (!app_.empty()) caller_.app = app_;
 }
 
-void ActiveCall::Start() { connection_.runner.Start(connection_, shared_from_this()); }
+Call::Aborter ActiveCall::aborter() {
+  return [weak = weak_from_this()](const absl::Status& why) {
+    if (const auto call = weak.lock()) call->Abort(why);
+  };
+}
+
+void ActiveCall::Start(Urgency urgency) {
+  connection_.runner.Start(connection_, shared_from_this(), urgency);
+}
 
 void ActiveCall::OnDone() { connection_.runner.Forget(shared_from_this()); }
 
@@ -64,6 +65,13 @@ void ActiveCall::Cancel() {
   cancellation_.Cancel();
   const std::lock_guard lock(mutex_);
   changed_.notify_all();
+}
+
+void ActiveCall::Abort(const absl::Status& why) {
+  std::unique_lock lock(mutex_);
+  if (!aborted_) aborted_ = why;
+  lock.unlock();
+  Cancel();
 }
 
 bool ActiveCall::Write(const std::function<void()>& start_write) {
@@ -114,12 +122,13 @@ void ActiveCall::OnWriteDone(bool ok) {
 }
 
 absl::Status ActiveCall::RunBody() {
-  RETURN_IF_ERROR(CheckApp(app_));
-  RETURN_IF_ERROR(cancellation_.Check());
-  RETURN_IF_ERROR(CallBody());
+  absl::Status status = cancellation_.Check();
+  if (status.ok()) status = CallBody();
   const std::lock_guard lock(mutex_);
   // A stream with a part missing must not look whole.
-  return message_lost_ ? cancellation_.Check() : absl::OkStatus();
+  if (status.ok() && message_lost_) status = cancellation_.Check();
+  if (aborted_ && ReasonOf(status) == Reason::kCancelled) status = *aborted_;
+  return status;
 }
 
 absl::Status ActiveCall::CallBody() {
@@ -137,6 +146,7 @@ absl::Status ActiveCall::CallBody() {
 
 void ActiveCall::End(const absl::Status& status) {
   body_ = nullptr;  // while all that it captured is still alive
+  if (at_end_) std::exchange(at_end_, nullptr)(status);
   // Never the message, which may quote a prompt.
   const std::chrono::duration<double, std::milli> took =
       std::chrono::steady_clock::now() - started_;

@@ -43,10 +43,10 @@ template <typename GrpcReactor>
 class Reactor : public GrpcReactor {
  public:
   void Start(const Connection& connection, grpc::CallbackServerContext* context, const char* method,
-             ActiveCall::Body body) {
+             ActiveCall::Body body, Urgency urgency = Urgency::kOrdinary) {
     call_ = std::make_shared<ActiveCall>(connection, *context, method, std::move(body),
                                          [this](const grpc::Status& end) { this->Finish(end); });
-    call_->Start();
+    call_->Start(urgency);
   }
 
   void OnCancel() override { call_->Cancel(); }
@@ -91,6 +91,12 @@ grpc::ServerUnaryReactor* RunUnary(const Connection& connection,
                                    grpc::CallbackServerContext* context,
                                    std::function<absl::Status(Call&)> body,
                                    const char* method = __builtin_FUNCTION());
+
+// The same, but an admin is served even while its quotas are full. The body must be quick.
+grpc::ServerUnaryReactor* RunUrgent(const Connection& connection,
+                                    grpc::CallbackServerContext* context,
+                                    std::function<absl::Status(Call&)> body,
+                                    const char* method = __builtin_FUNCTION());
 
 template <typename Response>
 grpc::ServerWriteReactor<Response>* RunStream(

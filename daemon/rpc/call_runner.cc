@@ -1,61 +1,101 @@
 #include "daemon/rpc/call_runner.h"
 
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
 #include "daemon/rpc/active_call.h"
 #include "daemon/rpc/connection.h"
 
 namespace anelmd {
 namespace {
 
+constexpr size_t kMaxLabelBytes = 255;
+
 absl::Status ShuttingDownError() {
   return Error(Reason::kShuttingDown, "the daemon is stopping; try again once it has restarted");
 }
 
-}  // namespace
-
-void CallRunner::Start(const Connection& connection, const std::shared_ptr<ActiveCall>& call) {
-  if (const absl::Status refusal = Admit(connection, call); !refusal.ok()) {
-    call->End(refusal);
-    return;
+absl::Status CheckLabel(const std::string& label) {
+  if (label.size() <= kMaxLabelBytes && std::ranges::all_of(label, absl::ascii_isprint)) {
+    return absl::OkStatus();
   }
-  const absl::Status started = pool_.Run([this, call] { Conclude(*call, call->RunBody()); });
-  if (!started.ok()) Conclude(*call, started);
+  return Error(Reason::kInvalidRequest,
+               "the anelm-app header is not a usable name; give at most {} printable ASCII "
+               "characters",
+               kMaxLabelBytes);
 }
 
-absl::Status CallRunner::Admit(const Connection& connection,
-                               const std::shared_ptr<ActiveCall>& call) {
-  const uint32_t uid = connection.peer.uid;
+}  // namespace
+
+void CallRunner::Start(const Connection& connection, const std::shared_ptr<ActiveCall>& call,
+                       Urgency urgency) {
+  absl::StatusOr<Admission::Place> place = Admit(connection, call, urgency);
+  if (!place.ok()) {
+    End(*call, place.status());
+    return;
+  }
+  const auto conclude = [this, call, place = *std::move(place)](const absl::Status& status) {
+    // Before the client hears of the end, so that its next call finds the place free.
+    admission_.EndCall(place);
+    End(*call, status);
+  };
+  const absl::Status started = pool_.Run([call, conclude] { conclude(call->RunBody()); });
+  if (!started.ok()) conclude(started);
+}
+
+absl::StatusOr<Admission::Place> CallRunner::Admit(const Connection& connection,
+                                                   const std::shared_ptr<ActiveCall>& call,
+                                                   Urgency urgency) {
   const std::lock_guard lock(mutex_);
   calls_.insert(call);
   if (stopping_) return ShuttingDownError();
-  if (!connection.admitted) {
-    return Error(Reason::kLimitExceeded,
-                 "user {} already has {} connections open; close some, or raise "
-                 "limits.connections_per_user",
-                 uid, limits_.connections_per_user);
-  }
-  if (bodies_by_user_[uid] >= limits_.calls_per_user) {
-    return Error(Reason::kLimitExceeded,
-                 "user {} already has {} calls in flight; wait for one to end, or raise "
-                 "limits.calls_per_user",
-                 uid, limits_.calls_per_user);
-  }
-  ++bodies_by_user_[uid];
-  return absl::OkStatus();
+  RETURN_IF_ERROR(CheckLabel(call->app()));
+  return admission_.BeginCall(connection.id, call->caller(), urgency);
 }
 
-void CallRunner::Conclude(ActiveCall& call, const absl::Status& status) {
+void CallRunner::End(ActiveCall& call, const absl::Status& status) {
   std::unique_lock lock(mutex_);
-  // Before the client hears of the end, so that its next call finds the place free.
-  if (--bodies_by_user_[call.peer().uid] == 0) bodies_by_user_.erase(call.peer().uid);
-  const bool cut_short = stopping_ && !status.ok() && ReasonOf(status) == Reason::kCancelled;
+  ++ended_[{call.method(), status.ok() ? "OK" : ReasonName(ReasonOf(status))}];
   lock.unlock();
-  call.End(cut_short ? ShuttingDownError() : status);
+  call.End(status);
 }
 
 void CallRunner::Forget(const std::shared_ptr<ActiveCall>& call) {
   const std::lock_guard lock(mutex_);
   calls_.erase(call);
-  call_forgotten_.notify_all();
+  last_end_ = Clock::now();
+  changed_.notify_all();
+}
+
+CallCounts CallRunner::Counts() const {
+  const std::lock_guard lock(mutex_);
+  return {admission_.connections(), static_cast<int>(calls_.size()), ended_};
+}
+
+CallRunner::Clock::time_point CallRunner::LastUse() const {
+  const std::lock_guard lock(mutex_);
+  return calls_.empty() ? last_end_ : Clock::now();
+}
+
+void CallRunner::IfUnusedSince(Clock::time_point time, const std::function<void()>& action) {
+  const std::lock_guard lock(mutex_);
+  if (calls_.empty() && last_end_ <= time) action();
+}
+
+bool CallRunner::CloseIfUnusedSince(Clock::time_point time) {
+  bool closed = false;
+  IfUnusedSince(time, [&] { stopping_ = closed = true; });
+  return closed;
+}
+
+void CallRunner::Drain(std::chrono::milliseconds grace, const Cancellation& hurry) {
+  const OnCancel wake(hurry, [this] {
+    const std::lock_guard lock(mutex_);
+    changed_.notify_all();
+  });
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  changed_.wait_for(lock, grace, [&] { return calls_.empty() || hurry.cancelled(); });
 }
 
 void CallRunner::Stop(std::chrono::milliseconds grace) {
@@ -63,9 +103,8 @@ void CallRunner::Stop(std::chrono::milliseconds grace) {
   stopping_ = true;
   const std::set<std::shared_ptr<ActiveCall>> calls = calls_;
   lock.unlock();
-  for (const auto& call : calls) call->Cancel();
-  lock.lock();
-  call_forgotten_.wait_for(lock, grace, [this] { return calls_.empty(); });
+  for (const auto& call : calls) call->Abort(ShuttingDownError());
+  Drain(grace, Cancellation());
 }
 
 }  // namespace anelmd

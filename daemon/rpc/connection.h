@@ -1,7 +1,8 @@
 #pragma once
 
-#include <atomic>
+#include <cstdint>
 
+#include "daemon/base/caller.h"
 #include "daemon/platform/peer.h"
 
 namespace anelmd {
@@ -10,10 +11,10 @@ class CallRunner;
 
 // One client's connection, as its services see it. It outlives them and all their calls.
 struct Connection {
+  const uint64_t id;  // higher for a later one
   const Peer peer;
+  const Caller program;  // who calls, unless a call declares a label
   CallRunner& runner;
-  // False while the user has too many older connections. Its calls are then refused.
-  std::atomic<bool> admitted = false;
 };
 
 }  // namespace anelmd

@@ -1,8 +1,6 @@
 #include "daemon/rpc/convert.h"
 
-#include "daemon/rpc/rights.h"
 #include "daemon/text/tools.h"
-#include "daemon/text/utf8.h"
 
 namespace anelmd {
 namespace {
@@ -67,12 +65,7 @@ absl::StatusOr<TemplateOptions> OptionsFrom(const v1::TemplateOptions& proto) {
 
 }  // namespace
 
-Caller CallerOf(const Call& call) {
-  std::string executable = call.peer().executable.filename().string();
-  if (executable.empty() || !IsValidUtf8(executable)) executable = "unknown";
-  return {call.peer().uid, call.app().empty() ? executable : call.app(), executable,
-          IsAdmin(call.peer().uid)};
-}
+Caller CallerOf(const Call& call) { return call.caller(); }
 
 absl::StatusOr<Priority> FromProto(v1::Priority priority, Priority by_default) {
   switch (priority) {

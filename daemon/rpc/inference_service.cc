@@ -113,11 +113,19 @@ class InferenceService final : public v1::InferenceService::CallbackService {
         [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
           RETURN_IF_ERROR(CheckMayName(call.peer().uid, proto->model()));
           ASSIGN_OR_RETURN(GenerateRequest request, RequestFrom(*proto));
-          const ReplySink sink{ProgressWriter<v1::GenerateResponse>(writer),
-                               [&](const ReplyDelta& delta) { writer.Write(ResponseOf(delta)); }};
+          TrackedRequest& tracked =
+              core_.requests.Enter(call, {proto->model(), proto->session(), request.priority});
+          const auto delta = [&](const ReplyDelta& more) {
+            tracked.AddGeneratedTokens(static_cast<int>(more.tokens.size()));
+            writer.Write(ResponseOf(more));
+          };
+          const ReplySink sink{tracked.Watch(ProgressWriter<v1::GenerateResponse>(writer)), delta,
+                               [&](const PromptStart& start) { tracked.Start(start); }};
           ASSIGN_OR_RETURN(const GenerateResult result,
                            core_.conversations.generator().Generate(
                                CallerOf(call), std::move(request), sink, call.cancellation()));
+          if (!result.replayed)
+            tracked.Start({result.model, result.prompt_tokens, result.cached_tokens});
           writer.Write(ResponseOf(result));
           return absl::OkStatus();
         });
@@ -156,8 +164,11 @@ class InferenceService final : public v1::InferenceService::CallbackService {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
       ASSIGN_OR_RETURN(const ScoreRequest asked, RequestFrom(*request));
+      TrackedRequest& tracked =
+          core_.requests.Enter(call, {.model = asked.model, .priority = asked.priority});
       ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
                                                 CallerOf(call), asked, call.cancellation()));
+      tracked.Start(scores.start);
       for (const TokenScore& score : scores.tokens) {
         v1::TokenScore& out = *response->add_tokens();
         out.set_token_id(score.token);

@@ -20,6 +20,8 @@
 #include "daemon/rpc/call_runner.h"
 #include "daemon/rpc/connection_server.h"
 #include "daemon/rpc/elastic_pool.h"
+#include "daemon/rpc/idle_timer.h"
+#include "daemon/rpc/rights.h"
 
 namespace anelmd {
 namespace {
@@ -31,9 +33,10 @@ using std::chrono::milliseconds;
 // What every HTTP/2 client sends first.
 constexpr std::string_view kPreface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
-// This many connections over a user's limit are kept a while, so that their calls can be told why
-// they fail. Any more are closed at once.
-constexpr int kSpareConnections = 16;
+// HTTP/2's GOAWAY with no error and the highest stream id: begin no more calls on this connection,
+// though any already on their way will be served.
+constexpr std::array<uint8_t, 17> kGoAway = {0,    0,    8,    7,    0, 0, 0, 0, 0,
+                                             0x7F, 0xFF, 0xFF, 0xFF, 0, 0, 0, 0};
 
 constexpr milliseconds kAcceptRetry(50);
 constexpr milliseconds kStopGrace(500);
@@ -45,8 +48,6 @@ struct Link {
   UniqueFd socket;  // ours to watch, so gRPC's closing of its copy cannot free the number
   UniqueFd grpc_copy;
   std::unique_ptr<ConnectionServer> server;  // null until the preface has come
-
-  [[nodiscard]] bool on_probation() const { return !server || !connection.admitted; }
 };
 
 class AcceptingServer final : public Server {
@@ -56,9 +57,13 @@ class AcceptingServer final : public Server {
       : options_(options),
         factory_(std::move(factory)),
         pool_(options.idle_thread_time),
-        runner_(options.limits, pool_),
+        admission_(options.limits),
+        runner_(admission_, pool_),
         listener_(std::move(listener)),
-        watcher_(std::move(watcher)) {}
+        watcher_(std::move(watcher)) {
+    if (const auto& idle = options.idle_exit)
+      idle_timer_.emplace(idle->after, idle->linger, Clock::now());
+  }
 
   ~AcceptingServer() override { Stop(); }
 
@@ -67,6 +72,12 @@ class AcceptingServer final : public Server {
     RETURN_IF_ERROR(watcher_.Watch(listener_->fd(), Interest::kInputOrHangUp));
     ASSIGN_OR_RETURN(thread_, Thread::Start("anelm-accept", [this] { Loop(); }));
     return absl::OkStatus();
+  }
+
+  void Drain(milliseconds grace, const Cancellation& hurry) override {
+    draining_ = true;
+    watcher_.Wake();
+    runner_.Drain(grace, hurry);
   }
 
   void Stop() override {
@@ -83,7 +94,7 @@ class AcceptingServer final : public Server {
   void Loop() {
     while (!stopping_) {
       for (const SocketWatcher::Event& event : watcher_.Wait(TimeToNextDuty())) {
-        if (event.socket == listener_->fd()) {
+        if (listener_ && event.socket == listener_->fd()) {
           if (!next_accept_) next_accept_ = Clock::now();
         } else if (event.hung_up) {
           Close(event.socket);
@@ -92,16 +103,53 @@ class AcceptingServer final : public Server {
         }
       }
       CloseOverdue();
+      if (draining_) CloseListener();
       // One to a turn, so that a flood of connections cannot starve the rest.
       if (next_accept_ && *next_accept_ <= Clock::now()) TryToAccept();
+      if (idle_timer_ && idle_timer_->IsDue(Clock::now(), !links_.empty())) ConsiderExit();
     }
+  }
+
+  void CloseListener() {
+    if (listener_) watcher_.Forget(listener_->fd());
+    listener_.reset();
+    next_accept_.reset();
+    idle_timer_.reset();
+  }
+
+  // On the accepting thread, so that no connection is accepted between the decision and the close.
+  void ConsiderExit() {
+    const Clock::time_point last_use =
+        options_.idle_exit->needed() ? Clock::now() : std::max(last_arrival_, runner_.LastUse());
+    const IdleTimer::Step step = idle_timer_->Next(Clock::now(), last_use, !links_.empty());
+    if (step == IdleTimer::Step::kDismissClients) {
+      runner_.IfUnusedSince(last_use, [this] { DismissClients(); });
+    } else if (step == IdleTimer::Step::kExit && runner_.CloseIfUnusedSince(last_use)) {
+      CloseListener();
+      options_.idle_exit->done();
+    }
+  }
+
+  // gRPC sends this frame only as it shuts down, and then drops the calls that cross it. So we
+  // write it ourselves, while no call is in flight whose frames it could split.
+  void DismissClients() {
+    for (const auto& [socket, link] : links_) {
+      if (link->server) send(socket, kGoAway.data(), kGoAway.size(), 0);
+    }
+  }
+
+  [[nodiscard]] bool OnProbation(const Link& link) const {
+    return !link.server || admission_.IsSpare(link.connection.id);
   }
 
   [[nodiscard]] std::optional<milliseconds> TimeToNextDuty() const {
     std::optional<Clock::time_point> next = next_accept_;
+    const auto consider = [&next](Clock::time_point time) {
+      next = std::min(next.value_or(time), time);
+    };
+    if (idle_timer_) consider(idle_timer_->due());
     for (const auto& [socket, link] : links_) {
-      if (link->on_probation() && (!next || link->probation_end < *next))
-        next = link->probation_end;
+      if (OnProbation(*link)) consider(link->probation_end);
     }
     if (!next) return std::nullopt;
     return std::chrono::ceil<milliseconds>(*next - Clock::now());
@@ -135,23 +183,20 @@ class AcceptingServer final : public Server {
       spdlog::debug("{}", MessageOf(peer.status()));  // it has most likely gone already
       return absl::OkStatus();
     }
-    const int64_t excess = CountConnections(peer->uid) - options_.limits.connections_per_user;
-    if (excess == 0) spdlog::warn("user {} has reached limits.connections_per_user", peer->uid);
-    if (excess >= kSpareConnections) return absl::OkStatus();
-
-    const int key = socket.get();
-    RETURN_IF_ERROR(watcher_.Watch(key, Interest::kInputOrHangUp));
-    // NOLINTNEXTLINE(modernize-make-unique): it cannot pass on the inner braces.
-    links_[key].reset(new Link{{*std::move(peer), runner_, excess < 0},
-                               Clock::now() + options_.probation,
-                               std::move(socket),
-                               std::move(copy)});
-    return absl::OkStatus();
+    return Keep(*peer, std::move(socket), std::move(copy));
   }
 
-  [[nodiscard]] int64_t CountConnections(uint32_t uid) const {
-    return std::ranges::count(links_, uid,
-                              [](const auto& entry) { return entry.second->connection.peer.uid; });
+  absl::Status Keep(const Peer& peer, UniqueFd socket, UniqueFd copy) {
+    last_arrival_ = Clock::now();
+    const int key = socket.get();
+    // NOLINTNEXTLINE(modernize-make-unique): it cannot pass on the inner braces.
+    links_[key].reset(new Link{{++last_id_, peer, ProgramOf(peer), runner_},
+                               last_arrival_ + options_.probation,
+                               std::move(socket),
+                               std::move(copy)});
+    absl::Status status = watcher_.Watch(key, Interest::kInputOrHangUp);
+    if (!status.ok() || !admission_.Connect(last_id_, links_[key]->connection.program)) Close(key);
+    return status;
   }
 
   // gRPC puts no time limit on the greeting of a socket that it is handed, so we await it here.
@@ -173,6 +218,7 @@ class AcceptingServer final : public Server {
   }
 
   absl::Status Serve(Link& link) {
+    last_arrival_ = Clock::now();
     RETURN_IF_ERROR(watcher_.Watch(link.socket.get(), Interest::kHangUp));
     try {
       ASSIGN_OR_RETURN(link.server,
@@ -188,7 +234,7 @@ class AcceptingServer final : public Server {
     const Clock::time_point now = Clock::now();
     for (auto entry = links_.begin(); entry != links_.end();) {
       const auto& [socket, link] = *entry++;
-      if (link->on_probation() && link->probation_end <= now) Close(socket);
+      if (link->probation_end <= now && OnProbation(*link)) Close(socket);
     }
   }
 
@@ -197,27 +243,20 @@ class AcceptingServer final : public Server {
     watcher_.Forget(socket);
     // Fails any write that waits for the client, which gRPC's own shutdown would wait for.
     shutdown(socket, SHUT_RDWR);
-    if (link->connection.admitted) AdmitOldestSpare(link->connection.peer.uid);
+    admission_.Disconnect(link->connection.id);
     if (!link->server) return;
     // Destroying the server waits for its calls, and one slow call must not hold up other clients.
     Link* doomed = link.release();
     if (!pool_.Run([doomed] { delete doomed; }).ok()) delete doomed;
   }
 
-  void AdmitOldestSpare(uint32_t uid) {
-    Link* oldest = nullptr;
-    for (const auto& [socket, link] : links_) {
-      if (link->connection.admitted || link->connection.peer.uid != uid) continue;
-      if (oldest == nullptr || link->probation_end < oldest->probation_end) oldest = link.get();
-    }
-    if (oldest != nullptr) oldest->connection.admitted = true;
-  }
-
   const ServerOptions options_;
   const ServiceFactory factory_;
   std::unique_ptr<ConnectionServer> idle_server_;
   ElasticPool pool_;
+  Admission admission_;
   CallRunner runner_;
+  std::atomic<bool> draining_ = false;
   std::atomic<bool> stopping_ = false;
   Thread thread_;
 
@@ -227,6 +266,9 @@ class AcceptingServer final : public Server {
   std::map<int, std::unique_ptr<Link>> links_;    // by socket
   std::optional<Clock::time_point> next_accept_;  // set while a client may be in the queue
   bool accept_failing_ = false;
+  uint64_t last_id_ = 0;
+  Clock::time_point last_arrival_;
+  std::optional<IdleTimer> idle_timer_;
 };
 
 }  // namespace

@@ -3,14 +3,23 @@
 #include <chrono>
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "daemon/chat/conversations.h"
 #include "daemon/loader/catalog.h"
 #include "daemon/loader/devices.h"
 #include "daemon/loader/loader.h"
+#include "daemon/platform/stop_switch.h"
+#include "daemon/rpc/request_registry.h"
 #include "daemon/rpc/server.h"
 
 namespace anelmd {
+
+// How the daemon was started.
+struct Origin {
+  std::filesystem::path socket, executable, config_file;
+  std::string activated_by;
+};
 
 // The parts of the daemon that every connection's services share.
 struct Core {
@@ -18,7 +27,10 @@ struct Core {
   Devices& devices;
   Loader& loader;
   Conversations& conversations;
-  std::filesystem::path socket;
+  RequestRegistry& requests;
+  StopSwitch& stop;
+  const Settings& settings;
+  Origin origin;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };
 

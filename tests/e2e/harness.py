@@ -34,7 +34,8 @@ class Daemon:
 
     It inherits none of the user's anelm or Hub settings, and is offline unless `env` sets
     HF_ENDPOINT. A flag in `flags` replaces the default of that name. `env` reaches the daemon and
-    its clients; None removes a variable.
+    its clients; None removes a variable. Unless told otherwise, it stops without letting replies
+    finish.
     """
 
     def __init__(self, parent, *flags, env=None):
@@ -51,6 +52,7 @@ class Daemon:
             **{name: value for name, value in os.environ.items() if not name.startswith(theirs)},
             "ANELM_SOCKET": self.folder / "sock",
             "ANELM_STATE_DIR": self.folder / "state",
+            "ANELM_STOP_GRACE": 0,
             "XDG_CACHE_HOME": self.folder / "cache",
             "HF_HOME": self.folder / "hf",
             "HF_HUB_OFFLINE": None if "HF_ENDPOINT" in env else "1",
