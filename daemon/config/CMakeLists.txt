@@ -1,3 +1,3 @@
 anelm_library(anelm_config
   PUBLIC anelm_base anelm_platform
-  PRIVATE absl::strings spdlog::spdlog tomlplusplus::tomlplusplus)
+  PRIVATE absl::strings nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus)

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "daemon/base/version.h"
+#include "daemon/config/check_report.h"
 #include "daemon/config/config_file.h"
 #include "daemon/config/setting_table.h"
 
@@ -49,6 +50,7 @@ std::string HelpText(const Environment& environment) {
       "A flag overrides its variable, which overrides the config file. In the file, a flag's\n"
       "key is its name with _ for -, as in kv_budget = \"2G\".\n\n"
       "Flags:\n{}"
+      "  --check\n      Check the settings, print the chief ones as JSON, and do not serve.\n"
       "  --version\n      Print the version.\n"
       "  -h, --help\n      Print this text.\n\n"
       "Settings without a flag:\n{}"
@@ -60,7 +62,7 @@ std::string HelpText(const Environment& environment) {
 }
 
 absl::Status UnknownFlagError(std::string_view flag) {
-  std::vector<std::string> flags = {"--help", "--version"};
+  std::vector<std::string> flags = {"--check", "--help", "--version"};
   for (const Setting* setting : SettingsWithConfig()) {
     if (!setting->Flag().empty()) flags.push_back(setting->Flag());
   }
@@ -137,11 +139,12 @@ absl::Status ApplyAll(const GivenValues& values, const Environment& environment,
 
 absl::StatusOr<Invocation> ParseInvocation(int argc, const char* const* argv,
                                            const Environment& environment) {
-  const std::vector<std::string_view> arguments(argv + std::min(argc, 1), argv + argc);
+  std::vector<std::string_view> arguments(argv + std::min(argc, 1), argv + argc);
   for (const std::string_view argument : arguments) {
     if (argument == "--help" || argument == "-h") return Invocation{HelpText(environment)};
     if (argument == "--version") return Invocation{fmt::format("anelmd {}\n", Version())};
   }
+  const bool only_check = std::erase(arguments, "--check") > 0;
   ASSIGN_OR_RETURN(const GivenValues flags, ReadFlags(arguments));
   const GivenValues variables = ReadVariables(environment);
 
@@ -159,6 +162,7 @@ absl::StatusOr<Invocation> ParseInvocation(int argc, const char* const* argv,
   RETURN_IF_ERROR(ApplyAll(variables, environment, settings));
   RETURN_IF_ERROR(ApplyAll(flags, environment, settings));
   RETURN_IF_ERROR(FillDefaults(environment, settings));
+  if (only_check) invocation.text = CheckReport(settings, invocation.config_file);
   return invocation;
 }
 
