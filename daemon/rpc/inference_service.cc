@@ -4,7 +4,6 @@
 #include "daemon/chat/scoring.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
-#include "daemon/rpc/rights.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
 
@@ -111,7 +110,6 @@ class InferenceService final : public v1::InferenceService::CallbackService {
     return RunStream<v1::GenerateResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
-          RETURN_IF_ERROR(CheckMayName(call.peer().uid, proto->model()));
           ASSIGN_OR_RETURN(GenerateRequest request, RequestFrom(*proto));
           TrackedRequest& tracked =
               core_.requests.Enter(call, {proto->model(), proto->session(), request.priority});
@@ -119,13 +117,16 @@ class InferenceService final : public v1::InferenceService::CallbackService {
             tracked.AddGeneratedTokens(static_cast<int>(more.tokens.size()));
             writer.Write(ResponseOf(more));
           };
-          const ReplySink sink{tracked.Watch(ProgressWriter<v1::GenerateResponse>(writer)), delta,
-                               [&](const PromptStart& start) { tracked.Start(start); }};
-          ASSIGN_OR_RETURN(const GenerateResult result,
+          const ReplySink sink{
+              tracked.Watch(ProgressWriter<v1::GenerateResponse>(writer)), delta,
+              [&](const PromptStart& start) { tracked.Start(Shown(call, proto->model(), start)); }};
+          ASSIGN_OR_RETURN(GenerateResult result,
                            core_.conversations.generator().Generate(
                                CallerOf(call), std::move(request), sink, call.cancellation()));
-          if (!result.replayed)
-            tracked.Start({result.model, result.prompt_tokens, result.cached_tokens});
+          const PromptStart start = Shown(
+              call, proto->model(), {result.model, result.prompt_tokens, result.cached_tokens});
+          if (!result.replayed) tracked.Start(start);
+          result.model = start.model;
           writer.Write(ResponseOf(result));
           return absl::OkStatus();
         });
@@ -162,13 +163,12 @@ class InferenceService final : public v1::InferenceService::CallbackService {
                                   const v1::ScoreRequest* request,
                                   v1::ScoreResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckMayName(call.peer().uid, request->model()));
       ASSIGN_OR_RETURN(const ScoreRequest asked, RequestFrom(*request));
       TrackedRequest& tracked =
           core_.requests.Enter(call, {.model = asked.model, .priority = asked.priority});
       ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
                                                 CallerOf(call), asked, call.cancellation()));
-      tracked.Start(scores.start);
+      tracked.Start(Shown(call, asked.model, scores.start));
       for (const TokenScore& score : scores.tokens) {
         v1::TokenScore& out = *response->add_tokens();
         out.set_token_id(score.token);
@@ -184,8 +184,16 @@ class InferenceService final : public v1::InferenceService::CallbackService {
   }
 
  private:
+  // A folder that the caller reached only through an alias goes by that.
+  [[nodiscard]] PromptStart Shown(const Call& call, const std::string& asked,
+                                  PromptStart start) const {
+    if (!core_.catalog.names().MayName(call.caller(), start.model)) {
+      start.model = asked.empty() ? "(alias)" : asked;
+    }
+    return start;
+  }
+
   absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name, const Call& call) {
-    RETURN_IF_ERROR(CheckMayName(call.peer().uid, name));
     return core_.catalog.Open(CallerOf(call), name, nullptr, call.cancellation());
   }
 

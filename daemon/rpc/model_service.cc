@@ -85,10 +85,12 @@ class ModelService final : public v1::ModelService::CallbackService {
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
           const Caller caller = CallerOf(call);
-          ASSIGN_OR_RETURN(const ModelSummary model,
-                           core_.catalog.Pull(caller, request->model(),
-                                              ProgressWriter<v1::PullModelResponse>(writer),
-                                              call.cancellation()));
+          TrackedRequest& tracked = core_.requests.Enter(call, {.model = request->model()});
+          ASSIGN_OR_RETURN(
+              const ModelSummary model,
+              core_.catalog.Pull(caller, request->model(),
+                                 tracked.Watch(ProgressWriter<v1::PullModelResponse>(writer)),
+                                 call.cancellation()));
           v1::PullModelResponse response;
           DescribeFor(caller, request->model(), model, *response.mutable_model());
           writer.Write(response);
@@ -101,8 +103,10 @@ class ModelService final : public v1::ModelService::CallbackService {
     return RunStream<v1::LoadModelResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::LoadModelResponse>& writer) -> absl::Status {
+          TrackedRequest& tracked = core_.requests.Enter(call, {.model = request->model()});
           v1::LoadModelResponse response;
-          RETURN_IF_ERROR(Load(call, *request, ProgressWriter<v1::LoadModelResponse>(writer),
+          RETURN_IF_ERROR(Load(call, *request,
+                               tracked.Watch(ProgressWriter<v1::LoadModelResponse>(writer)),
                                *response.mutable_model()));
           writer.Write(response);
           return absl::OkStatus();

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "daemon/hub/names.h"
 #include "daemon/rpc/status_text.h"
 
 namespace anelmd {
@@ -25,15 +24,6 @@ absl::Status CheckAdmin(uint32_t uid) {
                "this call is for root and the daemon's own user, {}, and you are user {}; run it "
                "as one of those",
                geteuid(), uid);
-}
-
-absl::Status CheckMayName(uint32_t uid, std::string_view model) {
-  if (IsAdmin(uid) || model.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const ModelName name, ParseModelName(model));
-  if (std::holds_alternative<RepoName>(name)) return absl::OkStatus();
-  return Error(Reason::kPermissionDenied,
-               "only root and the daemon's own user may name a folder; give a Hub repo id, or run "
-               "an anelmd of your own");
 }
 
 }  // namespace anelmd

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "daemon/base/caller.h"
 #include "daemon/base/status.h"
@@ -16,8 +15,5 @@ bool IsAdmin(uint32_t uid);
 Caller ProgramOf(const Peer& peer);
 
 absl::Status CheckAdmin(uint32_t uid);
-
-// The daemon opens a folder with its own rights, so others may name only the Hub's models.
-absl::Status CheckMayName(uint32_t uid, std::string_view model);
 
 }  // namespace anelmd

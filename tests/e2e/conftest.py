@@ -81,8 +81,8 @@ def connect(pb):
     """connect(daemon) gives a stubs.Client that is closed with the test."""
     with contextlib.ExitStack() as stack:
 
-        def make(daemon):
-            client = stubs.Client(pb, daemon.socket)
+        def make(daemon, **options):
+            client = stubs.Client(pb, daemon.socket, **options)
             stack.callback(client.channel.close)
             return client
 

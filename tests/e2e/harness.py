@@ -64,11 +64,11 @@ class Daemon:
         self.process = None
         self.clients = []
 
-    def launch(self):
-        """Starts the process and does not wait for it to serve."""
+    def launch(self, **options):
+        """Starts the process, with Popen's `options`, and does not wait for it to serve."""
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [ANELMD, *self.flags], env=self.env, stdin=subprocess.DEVNULL, stderr=log
+                [ANELMD, *self.flags], env=self.env, stdin=subprocess.DEVNULL, stderr=log, **options
             )
         return self
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pytest
 from harness import REPOSITORY
 
 SERVICES = {"admin": "Admin", "inference": "Inference", "model": "Model", "session": "Session"}
@@ -26,12 +27,17 @@ def generate(folder):
 
 
 class Client:
-    """One connection, with the stubs `admin`, `inference`, `model` and `session`."""
+    """One connection, with the stubs `admin`, `inference`, `model` and `session`.
 
-    def __init__(self, pb, socket):
+    With a `window`, the daemon may send only so many bytes of a stream before they are read.
+    """
+
+    def __init__(self, pb, socket, window=None):
         import grpc
 
         options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+        if window:
+            options += [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", window)]
         self.channel = grpc.insecure_channel(f"unix:{socket}", options)
         for name, service in SERVICES.items():
             setattr(self, name, getattr(pb, f"{service}ServiceStub")(self.channel))
@@ -40,3 +46,20 @@ class Client:
 def reason_of(error):
     """The stable reason of a grpc.RpcError."""
     return dict(error.trailing_metadata()).get("anelm-reason")
+
+
+def failure_of(call):
+    """The grpc.RpcError that `call()` must raise."""
+    import grpc
+
+    with pytest.raises(grpc.RpcError) as failure:
+        call()
+    return failure.value
+
+
+def endless_request(pb, model, **fields):
+    """With the fixture `long_model`, a reply of x's that outlasts any test."""
+    sampling = {"logit_bias": {ord("x"): 100}}
+    return pb.GenerateRequest(
+        model=str(model), input={"text": "Hi"}, max_tokens=1_000_000, sampling=sampling, **fields
+    )

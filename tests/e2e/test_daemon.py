@@ -1,6 +1,7 @@
 """The daemon as a process: its socket, settings, signals and log."""
 
 import os
+import signal
 import stat
 import subprocess
 from pathlib import Path
@@ -26,6 +27,28 @@ def test_a_second_daemon_leaves_the_first_alone(new_daemon, daemon):
     assert second.process.wait(TIMEOUT) == 1
     assert f"already running on {daemon.socket}" in second.log()
     assert daemon.json("status")["pid"] == daemon.process.pid
+
+
+def test_two_daemons_cannot_share_a_state_folder(new_daemon):
+    first = new_daemon()
+    state = first.env["ANELM_STATE_DIR"]
+    assert stat.S_IMODE(os.stat(state).st_mode) == 0o700
+    second = new_daemon("--state-dir", state, start=False).launch()
+    assert second.process.wait(TIMEOUT) == 1
+    assert f"another daemon is using the state folder {state}" in second.log()
+    first.process.kill()
+    first.process.wait()
+    second.start()
+
+
+def test_a_log_file_takes_the_log_and_a_failure_to_start(new_daemon, tmp_path):
+    file = tmp_path / "logs" / "anelmd.log"
+    daemon = new_daemon("--log-file", file)
+    second = new_daemon("--log-file", file, "--socket", daemon.socket, start=False).launch()
+    assert second.process.wait(TIMEOUT) == 1
+    assert daemon.stop() == 0
+    assert all(phrase in file.read_text() for phrase in ("already running", "stopping on SIGTERM"))
+    assert daemon.log() == second.log() == ""
 
 
 def test_a_file_in_the_sockets_place_is_kept(new_daemon):
@@ -58,6 +81,21 @@ def test_sigterm_in_mid_stream(new_daemon, long_model):
     assert client.stdout.read(1) == b"x"
     assert daemon.stop() == 0
     assert_told_of_the_stop(client)
+
+
+def test_the_grace_or_a_second_signal_ends_the_wait_for_a_reply(new_daemon, long_model):
+    for grace, signals in (("1s", 1), ("1h", 2)):
+        daemon = new_daemon("--stop-grace", grace)
+        client = daemon.spawn("run", long_model, "Hi", *ENDLESS)
+        assert client.stdout.read(1) == b"x"
+        daemon.process.terminate()
+        wait_until(lambda daemon=daemon: not Path(daemon.socket).exists())
+        if signals == 2:
+            assert client.stdout.read(1000) == b"x" * 1000
+            assert daemon.process.poll() is None
+            daemon.process.send_signal(signal.SIGINT)
+        assert daemon.process.wait(TIMEOUT) == 0
+        assert_told_of_the_stop(client)
 
 
 def test_sigterm_in_mid_download(new_daemon, hub):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from harness import REPOSITORY, TIMEOUT
-from stubs import reason_of
+from stubs import failure_of, reason_of
 from tiny import MODEL
 
 grpc = pytest.importorskip("grpc")
@@ -17,12 +17,6 @@ def field(number, data):
     """A short string or message in Protobuf's wire format."""
     assert len(data) < 128
     return bytes([number << 3 | 2, len(data)]) + data
-
-
-def failure_of(call):
-    with pytest.raises(grpc.RpcError) as failure:
-        call()
-    return failure.value
 
 
 def test_the_standard_health_service_knows_each_service(api):
