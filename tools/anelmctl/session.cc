@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "tools/anelmctl/commands.h"
@@ -13,6 +14,11 @@ namespace {
 
 std::string Ago(std::chrono::system_clock::time_point time) {
   return FormatSpan(std::chrono::system_clock::now() - time) + " ago";
+}
+
+// The cache may also hold the start of the next turn, which is no part of the session yet.
+int32_t CachedTokens(const anelm::SessionInfo& session) {
+  return std::min(session.cached_tokens, session.token_count);
 }
 
 std::string Transcript(const std::vector<anelm::Message>& messages) {
@@ -55,7 +61,7 @@ int ListSessions(const Arguments& arguments, const anelm::Client& client, Consol
   for (const anelm::SessionInfo& session : sessions) {
     rows.push_back({OrDash(session.name), session.id, session.model,
                     std::string(NameOf(session.kind)), session.persistent ? "yes" : "no",
-                    std::to_string(session.token_count), std::to_string(session.cached_tokens),
+                    std::to_string(session.token_count), std::to_string(CachedTokens(session)),
                     session.busy ? "busy" : Ago(session.update_time)});
     if (arguments.all) rows.back().push_back(session.app);
   }
@@ -78,7 +84,7 @@ int ShowSession(const Arguments& arguments, const anelm::Client& client, Console
       {"kind", std::string(NameOf(session.kind))},
       {"persistent", session.persistent ? "yes" : "no (ends when idle, or with the daemon)"},
       {"overflow", std::string(NameOf(session.overflow))},
-      {"tokens", fmt::format("{} ({} cached)", session.token_count, session.cached_tokens)},
+      {"tokens", fmt::format("{} ({} cached)", session.token_count, CachedTokens(session))},
       {"created", Ago(session.create_time)},
       {"updated", Ago(session.update_time) + (session.busy ? ", and now in a turn" : "")},
   };
