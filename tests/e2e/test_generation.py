@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import MODELS, TIMEOUT, wait_until
+from harness import BUILD, MODELS, TIMEOUT, wait_until
 from tiny import END_OF_TEXT, ENDLESS, MODEL, NO_END, TURN_END, TURN_START, say, script
 
 FAMILIES = sorted(path.parent.name for path in MODELS.glob("*/config.json"))
@@ -148,3 +148,12 @@ def test_binary_input_is_refused_as_such(daemon):
     error = daemon.error("run", MODEL, input=b"\x89PNG\r\n")
     assert error["reason"] == "INVALID_REQUEST"
     assert "UTF-8" in error["message"]
+
+
+def test_stats_say_when_a_simulator_gave_the_times(new_daemon, daemon):
+    env = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
+    simulated = new_daemon("--backend", "ane", env=env)
+    command = ("run", MODELS / "qwen3", "Hi", "--max-tokens", 2, "--stats", "--json")
+    for target, expected in (simulated, True), (daemon, False):
+        done = target.ctl(*command, env=daemon.env | {"ANELM_SOCKET": target.socket})
+        assert ("SIMULATOR" in done.stderr) == json.loads(done.stdout)["simulated"] == expected
