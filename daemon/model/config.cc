@@ -11,14 +11,6 @@
 namespace anelmd {
 namespace {
 
-// Each is several times what the largest published model of these families needs.
-constexpr int kMaxVocabulary = 1 << 20;
-constexpr int kMaxHiddenSize = 1 << 16;
-constexpr int kMaxFfnSize = 1 << 18;
-constexpr int kMaxLayers = 1024;
-constexpr int kMaxHeads = 1024;
-constexpr int kMaxHeadDim = 1024;
-
 constexpr std::string_view kPickAnother = "pick a Llama, Mistral, Qwen2 or Qwen3 text model";
 
 // Which layers have a sliding window when the config lists no layer_types.

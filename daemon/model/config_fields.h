@@ -10,6 +10,13 @@
 // which is an error where there is none. Private to this folder.
 namespace anelmd {
 
+// Each is several times what the largest published model of these families needs.
+inline constexpr int kMaxVocabulary = 1 << 20;
+inline constexpr int kMaxHiddenSize = 1 << 16;
+inline constexpr int kMaxFfnSize = 1 << 18;
+inline constexpr int kMaxLayers = 1024;
+inline constexpr int kMaxHeads = 1024;
+inline constexpr int kMaxHeadDim = 1024;
 inline constexpr int kMaxContextLength = 1 << 24;
 
 // MODEL_CORRUPT, saying what the key holds and what it should.

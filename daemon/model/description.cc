@@ -5,6 +5,7 @@
 
 #include "daemon/model/config.h"
 #include "daemon/model/folder.h"
+#include "daemon/model/gguf_file.h"
 #include "daemon/model/json.h"
 #include "daemon/model/tokenizer_files.h"
 
@@ -45,6 +46,25 @@ std::vector<TokenId> ReadEndTokens(const Json& config, const Json& generation, i
   return {ids.begin(), ids.end()};
 }
 
+absl::StatusOr<ModelDescription> DescribeGguf(const std::filesystem::path& path) {
+  ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
+  std::string members;
+  for (const auto& [ours, theirs] : {std::pair{"temperature", "temp"},
+                                     {"top_k", "top_k"},
+                                     {"top_p", "top_p"},
+                                     {"min_p", "min_p"},
+                                     {"repetition_penalty", "penalty_repeat"}}) {
+    if (const auto value = file.Number(fmt::format("general.sampling.{}", theirs))) {
+      members += fmt::format(R"({}"{}": {})", members.empty() ? "" : ",", ours, *value);
+    }
+  }
+  ASSIGN_OR_RETURN(const Json generation, Json::ParseObject('{' + members + '}', file.name()));
+  ModelDescription model{.defaults = ReadSampling(generation)};
+  ASSIGN_OR_RETURN(model.spec, SpecFromGguf(file));
+  RETURN_IF_ERROR(ReadGgufTokenizer(file, model));
+  return model;
+}
+
 }  // namespace
 
 absl::StatusOr<ModelSpec> ParseModelConfig(std::string_view config_json) {
@@ -53,6 +73,7 @@ absl::StatusOr<ModelSpec> ParseModelConfig(std::string_view config_json) {
 }
 
 absl::StatusOr<ModelDescription> ReadModelDescription(const std::filesystem::path& folder) {
+  if (NamesOneFile(folder)) return DescribeGguf(folder);
   ASSIGN_OR_RETURN(const Json config, ReadOptionalJson(folder / "config.json"));
   if (!config.present()) return ExplainMissingConfig(folder);
   ModelDescription model;

@@ -30,9 +30,8 @@ absl::Status CheckForOtherFormats(const fs::path& folder) {
   }
   if (const auto names = NamesEndingWith(folder, ".gguf"); !names.empty()) {
     return Error(Reason::kModelUnsupported,
-                 "{} holds its weights as GGUF ({}), which anelm does not read; use the "
-                 "safetensors model that it was made from",
-                 folder.string(), QuoteName(names.front()));
+                 "{} holds its weights as GGUF; name the file itself, such as {}", folder.string(),
+                 QuoteName(names.front()));
   }
   if (HasEntry(folder / "params.json") || HasEntry(folder / "consolidated.safetensors")) {
     return Error(Reason::kModelUnsupported,
@@ -142,7 +141,8 @@ absl::Status ExplainMissingConfig(const fs::path& folder) {
   std::error_code error;
   if (!fs::is_directory(folder, error)) {
     return Error(Reason::kModelNotFound,
-                 "{} is not a folder; name the folder that holds the model's config.json",
+                 "{} is not a folder; name a GGUF file, or the folder that holds the model's "
+                 "config.json",
                  folder.string());
   }
   if (HasEntry(folder / "model.safetensors") || HasEntry(folder / "model.safetensors.index.json")) {

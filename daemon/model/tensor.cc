@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <vector>
 
 #include "daemon/base/half.h"
 #include "daemon/model/weights.h"
@@ -8,7 +9,7 @@
 namespace anelmd {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
+static_assert(std::endian::native == std::endian::little, "model files are little-endian");
 
 // Values to a read: enough to hide the system call, and few enough to stay in the cache.
 constexpr size_t kChunkValues = 32768;
@@ -45,37 +46,92 @@ bool AllFinite(std::span<const float> values) {
   return (carries >> 31) == 0;
 }
 
-}  // namespace
+absl::Status NotFinite(const Tensor& tensor) {
+  return Error(Reason::kModelCorrupt,
+               "the tensor {} holds a NaN or an infinity; download the model again, or use a "
+               "checkpoint from before its training or conversion overflowed",
+               tensor.name);
+}
 
-absl::Status Tensor::ReadRows(int first_row, std::span<float> out) const {
-  const int64_t first = int64_t{first_row} * columns;
-  ANELM_CHECK(first_row >= 0 && columns > 0 && out.size() % columns == 0);
-  ANELM_CHECK(first + std::ssize(out) <= int64_t{rows} * columns);
+int64_t BytesOf(ElementType type, int64_t values) {
+  return values / TraitsOf(type).unit_values * TraitsOf(type).unit_bytes;
+}
 
-  std::array<uint16_t, kChunkValues> buffer;
-  int64_t position = offset + first * ElementBytes(type);
-  while (!out.empty()) {
-    const std::span<float> chunk = out.first(std::min(out.size(), kChunkValues));
-    bool finite = false;
-    if (type == ElementType::kF32) {
-      RETURN_IF_ERROR(source->ReadAt(position, std::as_writable_bytes(chunk)));
-      finite = AllFinite(chunk);
-    } else {
-      const std::span<uint16_t> narrow(buffer.data(), chunk.size());
-      RETURN_IF_ERROR(source->ReadAt(position, std::as_writable_bytes(narrow)));
-      finite = type == ElementType::kF16 ? Widen<FiniteHalfToFloat, 0x7C00>(narrow, chunk)
-                                         : Widen<Bf16ToFloat, 0x7F80>(narrow, chunk);
-    }
-    if (!finite) {
-      return Error(Reason::kModelCorrupt,
-                   "the tensor {} holds a NaN or an infinity; download the model again, or use "
-                   "a checkpoint from before its training or conversion overflowed",
-                   name);
-    }
-    position += std::ssize(chunk) * ElementBytes(type);
-    out = out.subspan(chunk.size());
+// These read in the file's own order, from the value `first` on.
+
+absl::Status ReadStored(const Tensor& tensor, int64_t first, std::span<QuantBlock> out) {
+  std::vector<std::byte> units(BytesOf(tensor.type, std::ssize(out) * QuantBlock::kValues));
+  RETURN_IF_ERROR(tensor.source->ReadAt(tensor.offset + BytesOf(tensor.type, first), units));
+  return DecodeBlocks(tensor.type, units.data(), out) ? absl::OkStatus() : NotFinite(tensor);
+}
+
+absl::Status ReadChunk(const Tensor& tensor, int64_t first, std::span<float> out) {
+  if (IsQuantized(tensor.type)) {
+    std::vector<QuantBlock> blocks(out.size() / QuantBlock::kValues);
+    RETURN_IF_ERROR(ReadStored(tensor, first, blocks));
+    WidenBlocks(blocks, out.data());
+    return absl::OkStatus();
+  }
+  const int64_t position = tensor.offset + BytesOf(tensor.type, first);
+  bool finite = false;
+  if (tensor.type == ElementType::kF32) {
+    RETURN_IF_ERROR(tensor.source->ReadAt(position, std::as_writable_bytes(out)));
+    finite = AllFinite(out);
+  } else {
+    std::array<uint16_t, kChunkValues> buffer;
+    const std::span<uint16_t> narrow(buffer.data(), out.size());
+    RETURN_IF_ERROR(tensor.source->ReadAt(position, std::as_writable_bytes(narrow)));
+    finite = tensor.type == ElementType::kF16 ? Widen<FiniteHalfToFloat, 0x7C00>(narrow, out)
+                                              : Widen<Bf16ToFloat, 0x7F80>(narrow, out);
+  }
+  return finite ? absl::OkStatus() : NotFinite(tensor);
+}
+
+absl::Status ReadStored(const Tensor& tensor, int64_t first, std::span<float> out) {
+  for (size_t done = 0; done < out.size(); done += kChunkValues) {
+    RETURN_IF_ERROR(ReadChunk(tensor, first + static_cast<int64_t>(done),
+                              out.subspan(done, std::min(out.size() - done, kChunkValues))));
   }
   return absl::OkStatus();
+}
+
+// Where a file in the order of pairs has what we call `index`.
+int PairedIndex(int index, int head) {
+  const int within = index % head;
+  return index - within + (within < head / 2 ? 2 * within : 2 * within - head + 1);
+}
+
+template <typename Item>
+absl::Status ReadMatrix(const Tensor& tensor, int first_row, size_t row_items,
+                        std::span<Item> out) {
+  ANELM_CHECK(first_row >= 0 && row_items > 0 && out.size() % row_items == 0);
+  const auto rows = static_cast<int64_t>(out.size() / row_items);
+  ANELM_CHECK(first_row + rows <= tensor.rows);
+  if (tensor.paired_head == 0) return ReadStored(tensor, int64_t{first_row} * tensor.columns, out);
+  for (int row = 0; row < rows; ++row) {
+    const int64_t stored_row = PairedIndex(first_row + row, tensor.paired_head);
+    RETURN_IF_ERROR(
+        ReadStored(tensor, stored_row * tensor.columns, out.subspan(row * row_items, row_items)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+int64_t Tensor::bytes() const { return BytesOf(type, int64_t{rows} * columns); }
+
+absl::Status Tensor::ReadRows(int first_row, std::span<float> out) const {
+  if (paired_head == 0 || rows > 1) return ReadMatrix(*this, first_row, columns, out);
+  ANELM_CHECK(first_row == 0 && std::ssize(out) == columns);
+  std::vector<float> stored(columns);
+  RETURN_IF_ERROR(ReadStored(*this, 0, stored));
+  for (int i = 0; i < columns; ++i) out[i] = stored[PairedIndex(i, paired_head)];
+  return absl::OkStatus();
+}
+
+absl::Status Tensor::ReadBlocks(int first_row, std::span<QuantBlock> out) const {
+  ANELM_CHECK(IsQuantized(type));
+  return ReadMatrix(*this, first_row, columns / QuantBlock::kValues, out);
 }
 
 }  // namespace anelmd

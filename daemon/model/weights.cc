@@ -5,6 +5,7 @@
 #include <set>
 
 #include "daemon/model/folder.h"
+#include "daemon/model/gguf_file.h"
 #include "daemon/model/json.h"
 #include "daemon/model/safetensors.h"
 
@@ -174,8 +175,12 @@ absl::StatusOr<LayerWeights> FindLayer(const Checkpoint& checkpoint, const Model
 
 }  // namespace
 
-absl::StatusOr<ModelWeights> OpenWeights(const fs::path& folder, const ModelSpec& spec) {
-  ASSIGN_OR_RETURN(const Checkpoint checkpoint, Checkpoint::Open(folder));
+absl::StatusOr<ModelWeights> OpenWeights(const fs::path& path, const ModelSpec& spec) {
+  if (NamesOneFile(path)) {
+    ASSIGN_OR_RETURN(const GgufFile file, GgufFile::Open(path));
+    return WeightsFromGguf(file, spec);
+  }
+  ASSIGN_OR_RETURN(const Checkpoint checkpoint, Checkpoint::Open(path));
   const std::string embedding = "embed_tokens.weight";
   const std::string head = "lm_head.weight";
   const std::vector<int64_t> table = {spec.vocab_size, spec.hidden_size};

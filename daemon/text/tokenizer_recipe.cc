@@ -80,6 +80,8 @@ TokenizerClass ChooseClass(const Json& file, const Json& config, std::string_vie
     return TokenizerClass::kAsSaved;
   }
   std::string_view name = TextOf(At(config, "tokenizer_class"));
+  // What daemon/model writes for a GGUF file already has the stages of its class.
+  if (name == "GGUF") return TokenizerClass::kAsSaved;
   if (name.ends_with("Fast")) name.remove_suffix(4);
   if (architecture == "qwen2" || name == "Qwen2Tokenizer" ||
       (architecture == "qwen3" && name.empty())) {

@@ -5,8 +5,8 @@ target_compile_options(text_test_fixtures PRIVATE $<$<CONFIG:Release>:-O0>)
 
 anelm_test(text_test text_test_fixtures)
 
-# For test_published_templates.py.
+# For the Python tests.
 add_executable(text_driver driver.cc)
 set_target_properties(text_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
-target_link_libraries(text_driver PRIVATE text_test_fixtures)
+target_link_libraries(text_driver PRIVATE text_test_fixtures anelm_model)
 target_compile_options(text_driver PRIVATE $<$<CONFIG:Release>:-O0>)

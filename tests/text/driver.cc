@@ -1,5 +1,6 @@
-// Lets test_published_templates.py compare the text library with transformers. Reads one JSON
-// object with a tokenizer, a template, texts and chats, and writes the results for them.
+// Lets the Python tests compare the text library with transformers. Reads one JSON
+// object with a tokenizer or GGUF file, a template, texts and chats, and writes the results for
+// them.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -17,6 +18,11 @@ absl::StatusOr<Json> Answer(const Json& request) {
     data.tokenizer_json = request.at("tokenizer");
     data.tokenizer_config_json = request.at("config");
     data.special_tokens = request.at("special_tokens");
+  }
+  if (request.contains("gguf")) {
+    ASSIGN_OR_RETURN(const ModelDescription model,
+                     ReadModelDescription(request.at("gguf").get<std::string>()));
+    data = model.tokenizer;
   }
   data.chat_templates["default"] = request.at("template");
   ASSIGN_OR_RETURN(const auto tokenizer, Tokenizer::Create(data, "llama"));
