@@ -2,16 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 #include "daemon/backend/cpu/activations.h"
 #include "daemon/backend/cpu/kernels/kernels.h"
 
 namespace anelmd::cpu {
 
-enum class WeightFormat : uint8_t { kInt8, kF16, kBf16 };
-
-std::string_view WeightFormatName(WeightFormat format);
+// Null unless the format is a narrow one.
+constexpr const NarrowLayout* NarrowLayoutOf(WeightFormat format) {
+  return format < WeightFormat::kInt8 ? &kNarrowLayouts[static_cast<int>(format)] : nullptr;
+}
 
 // Whether it multiplies quantised inputs, or floats.
 constexpr bool IsQuantized(WeightFormat format) {
@@ -23,6 +23,7 @@ constexpr bool IsQuantized(WeightFormat format) {
 class PackedMatrix {
  public:
   PackedMatrix() = default;
+  // A format with steps needs columns that fill its runs.
   PackedMatrix(WeightFormat format, int rows, int columns);
 
   [[nodiscard]] WeightFormat format() const { return format_; }

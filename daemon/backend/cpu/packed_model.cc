@@ -40,9 +40,27 @@ std::vector<Part> ListParts(const ModelWeights& weights, PackedModel& model) {
   return parts;
 }
 
+// A tensor that is quantised already stays as it is, since a second rounding costs more than the
+// first.
 WeightFormat ChooseFormat(const Part& part, WeightsChoice choice) {
-  if (choice != WeightsChoice::kFp16) return WeightFormat::kInt8;
-  return part.source.weight.type == ElementType::kBf16 ? WeightFormat::kBf16 : WeightFormat::kF16;
+  const ElementType type = part.source.weight.type;
+  if (IsQuantized(type) || choice == WeightsChoice::kFp16) return FormatFor(type);
+  // The head's errors reach the logits undiluted.
+  const bool narrow = choice == WeightsChoice::kInt4 && part.role != Role::kHead;
+  return narrow ? WeightFormat::kQ4_0 : WeightFormat::kInt8;
+}
+
+// As users know it.
+std::string_view FormatName(const Part& part) {
+  const ElementType type = part.source.weight.type;
+  const WeightFormat format = part.target->weight.format();
+  if (IsQuantized(type)) return TraitsOf(type).name;
+  if (IsQuantized(format)) return format == WeightFormat::kInt8 ? "int8" : "int4";
+  return format == WeightFormat::kF16 ? "fp16" : "bf16";
+}
+
+WeightsChoice Resolve(WeightsChoice choice, const ModelWeights& weights) {
+  return choice == WeightsChoice::kAuto && weights.types_are_chosen ? WeightsChoice::kFp16 : choice;
 }
 
 // Gives each part its format and place, and returns the bytes of all.
@@ -56,7 +74,7 @@ size_t LayOut(std::span<Part> parts, WeightsChoice choice, PackedModel& model) {
     part.offset = bytes;
     bytes += part.target->weight.bytes();
 
-    const std::string name(WeightFormatName(format));
+    const std::string name(FormatName(part));
     bytes_by_name[name] += static_cast<int64_t>(part.target->weight.bytes());
     if (part.role == Role::kLayer) layer_values_by_name[name] += tensor.rows * tensor.columns;
     if (part.role == Role::kLookup) continue;
@@ -81,7 +99,7 @@ std::optional<WeightKey> KeyOf(std::span<const Part> parts) {
     }
     key.recipe +=
         fmt::format("{} {}x{} {} {}\n", tensor.offset, tensor.rows, tensor.columns,
-                    static_cast<int>(tensor.type), WeightFormatName(part.target->weight.format()));
+                    static_cast<int>(tensor.type), static_cast<int>(part.target->weight.format()));
   }
   return key;
 }
@@ -141,7 +159,7 @@ absl::Status ReadVectors(const ModelWeights& weights, std::span<const Part> part
 int64_t PackedSize(const ModelWeights& weights, WeightsChoice choice) {
   PackedModel model;
   std::vector<Part> parts = ListParts(weights, model);
-  return static_cast<int64_t>(LayOut(parts, choice, model));
+  return static_cast<int64_t>(LayOut(parts, Resolve(choice, weights), model));
 }
 
 absl::StatusOr<std::shared_ptr<const PackedModel>> PackModel(const Kernels& kernels,
@@ -151,7 +169,7 @@ absl::StatusOr<std::shared_ptr<const PackedModel>> PackModel(const Kernels& kern
   auto model = std::make_shared<PackedModel>();
   model->spec = spec;
   std::vector<Part> parts = ListParts(weights, *model);
-  const size_t bytes = LayOut(parts, options.weights, *model);
+  const size_t bytes = LayOut(parts, Resolve(options.weights, weights), *model);
   if (std::cmp_greater(bytes, options.max_bytes)) {
     return Error(
         Reason::kOutOfMemory,

@@ -43,6 +43,7 @@ struct PackedModel {
 };
 
 struct PackOptions {
+  // For tensors of floats. kAuto is int8, or their own type if that was chosen.
   WeightsChoice weights = WeightsChoice::kAuto;
   int threads = 1;
   int64_t max_bytes = INT64_MAX;

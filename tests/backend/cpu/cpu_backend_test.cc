@@ -11,7 +11,7 @@
 namespace anelmd::test {
 namespace {
 
-constexpr std::array kChoices = {WeightsChoice::kFp16, WeightsChoice::kInt8};
+constexpr std::array kChoices = {WeightsChoice::kFp16, WeightsChoice::kInt8, WeightsChoice::kInt4};
 
 std::shared_ptr<Backend> Make(const TinyModel& model, KvLedger& ledger, WeightsChoice weights,
                               int threads,

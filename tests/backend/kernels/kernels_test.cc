@@ -7,9 +7,11 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <random>
 #include <vector>
 
+#include "daemon/backend/cpu/kernels/narrow_block.h"
 #include "daemon/base/half.h"
 #include "tests/backend/kernels/kernels_under_test.h"
 
@@ -45,27 +47,29 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
     return halves;
   }
 
-  // Runs `multiply` on every count of rows and panels that picks another tile, and compares it
+  // Runs a product on every count of rows and panels that picks another tile, and compares it
   // with `exact(row, column)`, which gives the sum and its terms' magnitudes.
-  template <typename Input, typename Weight, typename Exact>
-  void CheckProducts(void (*Kernels::*multiply)(const Product<Input, Weight>&),
-                     Product<Input, Weight> product, const Exact& exact) {
+  // `choose(kernels)` gives the function.
+  template <typename Choose, typename Input, typename Weight, typename Exact>
+  void CheckProducts(const Choose& choose, Product<Input, Weight> product, const Exact& exact) {
+    constexpr bool kNarrow = std::is_same_v<Weight, uint8_t>;
     product.output_stride = kMostPanels * kLanes + 3;
     for (product.rows = 1; product.rows <= kMostRows; ++product.rows) {
-      for (const int panels : {1, 2, 3, kMostPanels}) {
+      for (const int panels : {1, 2, 3, kMostPanels - 1, kMostPanels}) {
+        if (kNarrow && panels % 2 != 0) continue;
         SCOPED_TRACE(::testing::Message() << product.rows << " rows, " << panels << " panels");
         product.panels = panels;
         std::vector<float> actual(kMostRows * product.output_stride, -7.0F);
         std::vector<float> twin = actual;
         product.output = actual.data();
-        (kernels_.*multiply)(product);
+        std::invoke(choose, kernels_)(product);
         product.output = twin.data();
-        (kScalarKernels.*multiply)(product);
+        std::invoke(choose, kScalarKernels)(product);
         ASSERT_TRUE(SameBits(actual, twin));
         for (int column = 0; column < panels * kLanes; ++column) {
           const auto [sum, magnitudes] = exact(product.rows - 1, column);
           ASSERT_NEAR(actual[(product.rows - 1) * product.output_stride + column], sum,
-                      SumTolerance(product.depth + 1, magnitudes));
+                      SumTolerance((kNarrow ? 4 : 1) * product.depth + 1, magnitudes));
         }
       }
     }
@@ -110,6 +114,8 @@ TEST_P(KernelsTest, QuantizingErrsByAtMostHalfAStep) {
   for (size_t i = 0; i < x.size(); ++i) {
     const ActivationBlock& block = actual[i / kBlock];
     EXPECT_EQ(block.scale, twin[i / kBlock].scale);
+    EXPECT_EQ(block.negated_sums[i % 3], twin[i / kBlock].negated_sums[i % 3]);
+    EXPECT_EQ(block.value_sums[i % 3], twin[i / kBlock].value_sums[i % 3]);
     EXPECT_EQ(block.quants[i % kBlock], twin[i / kBlock].quants[i % kBlock]);
     EXPECT_NEAR(block.scale * block.quants[i % kBlock], x[i], 0.5001F * block.scale + 1e-30F);
   }
@@ -130,7 +136,7 @@ TEST_P(KernelsTest, Int8ProductsAreExactWithinABlock) {
       block.scales[lane] = Halves(1)[0];
       for (int i = 0; i < kBlock; ++i) {
         const int any = static_cast<int>(random_() % 255) - 127;
-        block.quants[i / 4][lane][i % 4] = static_cast<int8_t>(lane < 2 ? 127 - 254 * lane : any);
+        block.quants[i / 4][lane][i % 4] = static_cast<int8_t>(lane < 2 ? 127 - 255 * lane : any);
       }
     }
   }
@@ -147,6 +153,47 @@ TEST_P(KernelsTest, Int8ProductsAreExactWithinABlock) {
     }
     return result;
   });
+}
+
+TEST_P(KernelsTest, NarrowProductsAreExactWithinASpan) {
+  for (int format = 0; format < kNarrowFormats; ++format) {
+    SCOPED_TRACE(::testing::Message() << "format " << format);
+    const NarrowLayout& layout = kNarrowLayouts[format];
+    const int blocks = 2 * layout.run_blocks;
+    std::vector<float> x = Normal(kMostRows * blocks * kBlock);
+    std::vector<uint8_t> weights(kMostPanels * 2 * layout.run_bytes);
+    for (uint8_t& byte : weights) byte = random_();
+    for (size_t run = 0; run < weights.size(); run += layout.run_bytes) {
+      std::memcpy(&weights[run], Halves(2 * kLanes).data(), layout.head_bytes);
+      // With the inputs below, the extremes, which would overflow a careless 16-bit sum.
+      for (int plane = 0; plane < layout.bits; ++plane) {
+        std::fill_n(&weights[run + layout.head_bytes + plane * kPlaneBytes], 4, 0xFF);
+      }
+    }
+    for (int row = 0; row < kMostRows; ++row) {
+      std::fill_n(&x[row * blocks * kBlock], kBlock, row % 2 == 0 ? 1.0F : -1.0F);
+    }
+    std::vector<ActivationBlock> input(kMostRows * blocks);
+    kernels_.quantize(x.data(), kMostRows * blocks, input.data());
+
+    const auto choose = [format](const Kernels& set) { return set.multiply_narrow[format]; };
+    const NarrowProduct product = {input.data(), static_cast<size_t>(blocks), 0, blocks,
+                                   weights.data()};
+    CheckProducts(choose, product, [&](int row, int column) {
+      std::pair<double, double> result;
+      for (int i = 0; i < blocks * kBlock; ++i) {
+        const NarrowBlock w(layout, &weights[column / kLanes * 2 * layout.run_bytes], i / kBlock,
+                            column % kLanes);
+        const ActivationBlock& a = input[row * blocks + i / kBlock];
+        const double value = double{a.scale} * a.quants[i % kBlock];
+        const double scaled = double{w.Scale(i % kBlock / layout.span)} * w.Quant(i % kBlock);
+        const double offset = w.Offset(i % kBlock / layout.span);
+        result = {result.first + value * (scaled + offset),
+                  result.second + std::abs(value * scaled) + std::abs(value * offset)};
+      }
+      return result;
+    });
+  }
 }
 
 TEST_P(KernelsTest, F16ProductsSumInOrder) {

@@ -8,6 +8,9 @@ namespace {
 struct Avx2 {
   static constexpr int kInt8Rows = 2;
   static constexpr int kInt8Vectors = 4;
+  static constexpr int kNarrowRows = 4;
+  static constexpr int kNarrowVectors = 4;
+  static constexpr bool kSumsPairs = true;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 6;
 
@@ -105,8 +108,7 @@ struct Avx2 {
                                       __m256i signs) {
     const __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_xor_si256(weights, signs));
     sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    // Left free, GCC starts every product of a tile before it ends one, and spills the sums.
-    asm volatile("" : "+x"(sums));
+    ANELM_FINISH(sums);
     return sums;
   }
   static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
@@ -115,6 +117,42 @@ struct Avx2 {
     const __m256i signs = _mm256_set1_epi32(simd::GroupOfFour(input.signs, group));
     return {DotHalf(sums.low, weights.low, magnitudes, signs),
             DotHalf(sums.high, weights.high, magnitudes, signs)};
+  }
+
+  static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
+    const auto* low = reinterpret_cast<const __m128i*>(p);
+    const auto* high = reinterpret_cast<const __m128i*>(p + 8);
+    return ToFloats(
+        {_mm256_cvtepi8_epi32(_mm_loadl_epi64(low)), _mm256_cvtepi8_epi32(_mm_loadl_epi64(high))});
+  }
+  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
+    const __m256i all = _mm256_slli_epi32(_mm256_set1_epi32(x), shift);
+    return {all, all};
+  }
+  static ANELM_INLINE Weights Bits(const uint8_t* p, int shift, int mask) {
+    const Weights plane = LoadWeights(reinterpret_cast<const int8_t*>(p));
+    const __m256i masks = _mm256_set1_epi8(static_cast<char>(mask));
+    return {_mm256_and_si256(_mm256_srli_epi16(plane.low, shift), masks),
+            _mm256_and_si256(_mm256_srli_epi16(plane.high, shift), masks)};
+  }
+  static ANELM_INLINE Weights Or(Weights a, Weights b) {
+    return {_mm256_or_si256(a.low, b.low), _mm256_or_si256(a.high, b.high)};
+  }
+  static ANELM_INLINE Ints Pairs(Weights weights, const ActivationBlock& input, int group) {
+    const __m256i quants = _mm256_set1_epi32(simd::GroupOfFour(input.quants, group));
+    return {_mm256_maddubs_epi16(weights.low, quants), _mm256_maddubs_epi16(weights.high, quants)};
+  }
+  static ANELM_INLINE Ints AddPairs(Ints a, Ints b) {
+    __m256i low = _mm256_add_epi16(a.low, b.low);
+    ANELM_FINISH(low);
+    __m256i high = _mm256_add_epi16(a.high, b.high);
+    ANELM_FINISH(high);
+    return {low, high};
+  }
+  static ANELM_INLINE Ints AddWidened(Ints sums, Ints pairs) {
+    const __m256i ones = _mm256_set1_epi16(1);
+    return {_mm256_add_epi32(sums.low, _mm256_madd_epi16(pairs.low, ones)),
+            _mm256_add_epi32(sums.high, _mm256_madd_epi16(pairs.high, ones))};
   }
 };
 

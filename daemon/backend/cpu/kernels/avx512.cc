@@ -6,6 +6,7 @@ namespace {
 struct Avx512 : simd::Avx512Floats<Avx512> {
   static constexpr int kInt8Rows = 6;
   static constexpr int kInt8Vectors = 12;
+  static constexpr bool kSumsPairs = true;
 
   using Weights = __m512i;
 
@@ -19,6 +20,18 @@ struct Avx512 : simd::Avx512Floats<Avx512> {
     const __m512i magnitudes = _mm512_set1_epi32(simd::GroupOfFour(input.magnitudes, group));
     const __m512i signs = _mm512_set1_epi32(simd::GroupOfFour(input.signs, group));
     const __m512i pairs = _mm512_maddubs_epi16(magnitudes, _mm512_xor_si512(weights, signs));
+    return AddWidened(sums, pairs);
+  }
+
+  static ANELM_INLINE Ints Pairs(Weights weights, const ActivationBlock& input, int group) {
+    return _mm512_maddubs_epi16(weights, _mm512_set1_epi32(simd::GroupOfFour(input.quants, group)));
+  }
+  static ANELM_INLINE Ints AddPairs(Ints a, Ints b) {
+    Ints sums = _mm512_add_epi16(a, b);
+    ANELM_FINISH(sums);
+    return sums;
+  }
+  static ANELM_INLINE Ints AddWidened(Ints sums, Ints pairs) {
     return _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
   }
 };

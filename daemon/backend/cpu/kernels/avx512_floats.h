@@ -5,9 +5,11 @@
 
 namespace anelmd::cpu::simd {
 
-// All of AVX-512 but its int8 products, which `Derived` adds. 16 lanes are one of 32 registers.
+// All of AVX-512 but its integer products, which `Derived` adds. 16 lanes are one of 32 registers.
 template <typename Derived>
 struct Avx512Floats {
+  static constexpr int kNarrowRows = 6;
+  static constexpr int kNarrowVectors = 12;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 24;
 
@@ -53,6 +55,18 @@ struct Avx512Floats {
   static ANELM_INLINE float LargestLane(Floats x) {
     return LargestOfEight(_mm256_max_ps(_mm512_castps512_ps256(x), UpperEight(x)));
   }
+
+  static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
+    return ToFloats(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
+  }
+  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
+    return _mm512_slli_epi32(_mm512_set1_epi32(x), shift);
+  }
+  static ANELM_INLINE Ints Bits(const uint8_t* p, int shift, int mask) {
+    return _mm512_and_si512(_mm512_srli_epi32(_mm512_loadu_si512(p), shift),
+                            _mm512_set1_epi8(static_cast<char>(mask)));
+  }
+  static ANELM_INLINE Ints Or(Ints a, Ints b) { return _mm512_or_si512(a, b); }
 
  private:
   friend Derived;

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "daemon/backend/cpu/kernels/layouts.h"
+
 // The CPU backend's arithmetic, once for each instruction set.
 //
 // Vector lanes run over outputs, never along a dot product, so each output is summed in one fixed
@@ -10,10 +12,6 @@
 // threads a call is split over. Kernels allocate nothing and need no alignment.
 namespace anelmd::cpu {
 
-// Outputs to a panel of weights, and floats to a vector.
-inline constexpr int kLanes = 16;
-// Inputs that share a scale.
-inline constexpr int kBlock = 32;
 // Keys to a page of the KV cache, and to one call of `attend`.
 inline constexpr int kPageKeys = 32;
 inline constexpr int kAttentionKeys = 256;
@@ -22,17 +20,15 @@ inline constexpr int kAttentionKeys = 256;
 struct ActivationBlock {
   int8_t quants[kBlock];  // -127 to 127
   float scale;
+  // Of the whole block, its first half and its second: minus the sum of the quants, and their sum
+  // times the scale. Narrow weights need them for their zero and their offsets.
+  int32_t negated_sums[3];
+  float value_sums[3];
   // x86 multiplies unsigned by signed, so its sets work these out once for all the weights. A
   // block is therefore good only for the set that made it.
   int32_t first_sum;
   int8_t magnitudes[kBlock];
   int8_t signs[kBlock];
-};
-
-// 32 inputs of one panel, in groups of four as dot-product instructions take them.
-struct Int8WeightBlock {
-  int8_t quants[kBlock / 4][kLanes][4];  // -127 to 127
-  uint16_t scales[kLanes];               // fp16
 };
 
 // output[row][panel * 16 + lane] = input[row] . that lane's weights. Strides count elements.
@@ -51,6 +47,12 @@ struct Product {
 // A panel is `depth` blocks. Sums are exact within a block; then, in block order,
 // total = fma(sum, weight scale * input scale, total).
 using Int8Product = Product<ActivationBlock, Int8WeightBlock>;
+
+// A panel is `depth` blocks, in whole runs of its NarrowLayout, and `panels` is even. Sums of
+// quants less their zero are exact within a span; then, in span order,
+// total = fma(sum, scale * step * input scale, total), and if the layout has offsets,
+// total = fma(offset * step, the span's value sum, total).
+using NarrowProduct = Product<ActivationBlock, uint8_t>;
 
 // A panel is [depth][16] 16-bit floats. In order, total = fma(input, weight, total).
 using FloatProduct = Product<float, uint16_t>;
@@ -90,6 +92,7 @@ struct Kernels {
   void (*quantize)(const float* x, int blocks, ActivationBlock* out);
 
   void (*multiply_int8)(const Int8Product& product);
+  void (*multiply_narrow[kNarrowFormats])(const NarrowProduct& product);  // by WeightFormat
   void (*multiply_f16)(const FloatProduct& product);
   void (*multiply_bf16)(const FloatProduct& product);
   void (*attend)(const Attention& attention);

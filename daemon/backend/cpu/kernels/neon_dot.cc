@@ -9,6 +9,9 @@ namespace {
 struct NeonDot {
   static constexpr int kInt8Rows = 4;
   static constexpr int kInt8Vectors = 4;
+  static constexpr int kNarrowRows = 4;
+  static constexpr int kNarrowVectors = 4;
+  static constexpr bool kSumsPairs = false;
   static constexpr int kFloatRows = 5;
   static constexpr int kFloatVectors = 5;
 
@@ -103,6 +106,42 @@ struct NeonDot {
     const int8x8_t x = vld1_s8(reinterpret_cast<const int8_t*>(&input) + 4 * group);
     return {vdotq_lane_s32(sums.a, weights.a, x, 0), vdotq_lane_s32(sums.b, weights.b, x, 0),
             vdotq_lane_s32(sums.c, weights.c, x, 0), vdotq_lane_s32(sums.d, weights.d, x, 0)};
+  }
+
+  static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
+    const int8x16_t bytes = vreinterpretq_s8_u8(vld1q_u8(p));
+    const int16x8_t low = vmovl_s8(vget_low_s8(bytes));
+    const int16x8_t high = vmovl_high_s8(bytes);
+    return ToFloats({vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low),
+                     vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)});
+  }
+  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
+    const int32x4_t all = vdupq_n_s32(x) << shift;
+    return {all, all, all, all};
+  }
+  static ANELM_INLINE int8x16_t QuarterBits(const uint8_t* p, int shift, int mask) {
+    const uint8x16_t shifted = vld1q_u8(p) >> static_cast<uint8_t>(shift);
+    const bool whole = mask == 0xFF >> shift;
+    return vreinterpretq_s8_u8(whole ? shifted : vandq_u8(shifted, vdupq_n_u8(mask)));
+  }
+  static ANELM_INLINE Weights Bits(const uint8_t* p, int shift, int mask) {
+    return {QuarterBits(p, shift, mask), QuarterBits(p + 16, shift, mask),
+            QuarterBits(p + 32, shift, mask), QuarterBits(p + 48, shift, mask)};
+  }
+  static ANELM_INLINE Weights Or(Weights x, Weights y) { return ANELM_MAP2(vorrq_s8, x, y); }
+  template <int kLane>
+  static ANELM_INLINE Ints DotLane(Ints sums, Weights weights, int8x16_t x) {
+    return {
+        vdotq_laneq_s32(sums.a, weights.a, x, kLane), vdotq_laneq_s32(sums.b, weights.b, x, kLane),
+        vdotq_laneq_s32(sums.c, weights.c, x, kLane), vdotq_laneq_s32(sums.d, weights.d, x, kLane)};
+  }
+  // Narrow quants are the same signed or not. Once unrolled, four groups share one load.
+  static ANELM_INLINE Ints DotUnsigned(Ints sums, Weights weights, const ActivationBlock& input,
+                                       int group) {
+    const int8x16_t x = vld1q_s8(input.quants + group / 4 * 16);
+    if (group % 4 == 0) return DotLane<0>(sums, weights, x);
+    if (group % 4 == 1) return DotLane<1>(sums, weights, x);
+    return group % 4 == 2 ? DotLane<2>(sums, weights, x) : DotLane<3>(sums, weights, x);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "daemon/backend/cpu/kernels/constants.h"
 #include "daemon/backend/cpu/kernels/kernels.h"
+#include "daemon/backend/cpu/kernels/narrow_block.h"
 #include "daemon/base/half.h"
 
 namespace anelmd::cpu {
@@ -36,8 +37,15 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     for (int i = 0; i < kBlock; ++i) max = std::max(max, std::abs(x[i]));
     const float inverse = max > kSmallestBlockMax ? 127.0F / max : 0.0F;
     out->scale = max / 127.0F;
+    std::array<int32_t, 3> sums{};
     for (int i = 0; i < kBlock; ++i) {
       out->quants[i] = static_cast<int8_t>(std::lrint(x[i] * inverse));
+      sums[0] += out->quants[i];
+      sums[1 + i / kLanes] += out->quants[i];
+    }
+    for (size_t i = 0; i < sums.size(); ++i) {
+      out->negated_sums[i] = -sums[i];
+      out->value_sums[i] = static_cast<float>(sums[i]) * out->scale;
     }
   }
 }
@@ -57,6 +65,40 @@ void MultiplyInt8(const Int8Product& product) {
         }
         const float scale = HalfToFloat(panel[block].scales[lane]) * input[block].scale;
         total = std::fma(static_cast<float>(sum), scale, total);
+      }
+      product.output[row * product.output_stride + column] = total;
+    }
+  }
+}
+
+float AddNarrowBlock(const NarrowLayout& layout, const NarrowBlock& weights,
+                     const ActivationBlock& input, float total) {
+  for (int span = 0; span < layout.spans; ++span) {
+    int32_t sum = 0;
+    for (int i = span * layout.span; i < (span + 1) * layout.span; ++i) {
+      sum += input.quants[i] * weights.Quant(i);
+    }
+    total = std::fma(static_cast<float>(sum), weights.Scale(span) * input.scale, total);
+    if (!layout.has_offsets) continue;
+    total =
+        std::fma(weights.Offset(span), input.value_sums[layout.spans == 1 ? 0 : 1 + span], total);
+  }
+  return total;
+}
+
+template <int kFormat>
+void MultiplyNarrow(const NarrowProduct& product) {
+  const NarrowLayout& layout = kNarrowLayouts[kFormat];
+  const size_t panel_bytes =
+      static_cast<size_t>(product.depth / layout.run_blocks) * layout.run_bytes;
+  for (int row = 0; row < product.rows; ++row) {
+    const ActivationBlock* input = product.input + row * product.input_stride;
+    for (int column = 0; column < product.panels * kLanes; ++column) {
+      const uint8_t* panel = product.weights + column / kLanes * panel_bytes;
+      float total = 0.0F;
+      for (int block = 0; block < product.depth; ++block) {
+        total =
+            AddNarrowBlock(layout, {layout, panel, block, column % kLanes}, input[block], total);
       }
       product.output[row * product.output_stride + column] = total;
     }
@@ -133,6 +175,8 @@ const Kernels kScalarKernels = {
     .name = "scalar",
     .quantize = Quantize,
     .multiply_int8 = MultiplyInt8,
+    .multiply_narrow = {MultiplyNarrow<0>, MultiplyNarrow<1>, MultiplyNarrow<2>, MultiplyNarrow<3>,
+                        MultiplyNarrow<4>, MultiplyNarrow<5>, MultiplyNarrow<6>},
     .multiply_f16 = MultiplyFloat<HalfToFloat>,
     .multiply_bf16 = MultiplyFloat<Bf16ToFloat>,
     .attend = Attend,

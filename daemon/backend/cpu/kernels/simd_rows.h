@@ -32,9 +32,20 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     const typename S::Floats high = S::Load(x + kLanes);
     const float max = S::LargestLane(S::Max(S::Abs(low), S::Abs(high)));
     const typename S::Floats inverse = S::Splat(max > kSmallestBlockMax ? 127.0F / max : 0.0F);
-    S::StoreInt8(out->quants, S::ToInts(S::Mul(low, inverse)));
-    S::StoreInt8(out->quants + kLanes, S::ToInts(S::Mul(high, inverse)));
+    const typename S::Ints first = S::ToInts(S::Mul(low, inverse));
+    const typename S::Ints second = S::ToInts(S::Mul(high, inverse));
+    S::StoreInt8(out->quants, first);
+    S::StoreInt8(out->quants + kLanes, second);
     out->scale = max / 127.0F;
+    // Floats add such small whole numbers exactly.
+    float sums[3] = {0, S::SumLanes(S::ToFloats(first)), S::SumLanes(S::ToFloats(second))};
+    sums[0] = sums[1] + sums[2];
+    ANELM_UNROLL for (int i = 0; i < 3; ++i) {
+      // Only a row that has overflowed, whose result is dropped, has a sum beyond the limit.
+      const bool sound = __builtin_fabsf(sums[i]) <= 127.0F * kBlock;
+      out->negated_sums[i] = sound ? -static_cast<int32_t>(sums[i]) : 0;
+      out->value_sums[i] = sums[i] * out->scale;
+    }
     S::PrepareDot(*out);
   }
 }

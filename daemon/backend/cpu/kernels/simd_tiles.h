@@ -28,12 +28,12 @@ ANELM_INLINE void ForRows(int count, const Tile& tile, int first = 0) {
   if constexpr (kMost > 1) ForRows<kMost - 1>(count, tile, first);
 }
 
-// The same with n of 4, 2 or 1, and at most kMost.
-template <int kMost, typename Tile>
+// The same with n of 4, 2 or 1, and at most kMost. `count - first` is a multiple of kLeast.
+template <int kMost, int kLeast = 1, typename Tile>
 ANELM_INLINE void ForPanels(int count, const Tile& tile, int first = 0) {
   constexpr int kWidth = kMost >= 4 ? 4 : (kMost >= 2 ? 2 : 1);
   for (; count - first >= kWidth; first += kWidth) tile(Constant<kWidth>{}, first);
-  if constexpr (kWidth > 1) ForPanels<kWidth / 2>(count, tile, first);
+  if constexpr (kWidth > kLeast) ForPanels<kWidth / 2, kLeast>(count, tile, first);
 }
 
 enum class FloatFormat : uint8_t { kF16, kBf16 };
@@ -145,13 +145,13 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
 
 // Covers a product with tiles: tile(Constant<rows>, Constant<panels>, first_row, first_panel).
 // A few panels meet every row before the next are read, so weights come from memory once.
-template <int kMostRows, int kMostVectors, typename Tile>
+template <int kMostRows, int kMostVectors, int kLeastPanels = 1, typename Tile>
 ANELM_INLINE void ForTiles(int rows, int panels, const Tile& tile) {
   constexpr int kStrip = 4;
   for (int strip = 0; strip < panels; strip += kStrip) {
     const int end = strip + kStrip < panels ? strip + kStrip : panels;
     ForRows<kMostRows>(rows, [&](auto row_count, int row) {
-      ForPanels<kMostVectors / decltype(row_count)::value>(
+      ForPanels<kMostVectors / decltype(row_count)::value, kLeastPanels>(
           end, [&](auto panel_count, int panel) { tile(row_count, panel_count, row, panel); },
           strip);
     });

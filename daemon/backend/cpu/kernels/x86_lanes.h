@@ -7,6 +7,11 @@
 // What AVX2 and AVX-512 share.
 namespace anelmd::cpu::simd {
 
+// Left free, GCC starts every product of a tile before it ends one, and spills the sums.
+#ifndef ANELM_FINISH
+#define ANELM_FINISH(sums) asm volatile("" : "+v"(sums))
+#endif
+
 ANELM_INLINE float SumOfEight(__m256 x) {
   const __m128 four = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
   const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
