@@ -32,6 +32,9 @@ class CpuDevice {
                                                 const ProgressCallback& progress,
                                                 const Cancellation& cancellation);
 
+  // Waits until no packed weights are being written, which holds their memory.
+  void Flush() { cache_.Flush(); }
+
   // Frees the disk that holds the packed weights of models which have changed or are gone.
   void DropOrphans() { cache_.DropOrphans(); }
 

@@ -146,6 +146,11 @@ class MachineDevices final : public Devices {
     if (ane_) ane_engine_->DropIdleCaches();
   }
 
+  void ReleaseLeftovers() override {
+    cpu_.Flush();
+    cpu_.DropOrphans();
+  }
+
   std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) override {
     auto watch = WatchMemoryPressure(std::move(handler));
     if (watch.ok()) return *std::move(watch);

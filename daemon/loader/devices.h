@@ -85,6 +85,10 @@ class Devices {
   // Has every engine empty the caches that no job is using.
   virtual void DropIdleCaches() = 0;
 
+  // Waits for background work that holds an unloaded model's memory, and deletes what is kept on
+  // disk for models whose files are gone.
+  virtual void ReleaseLeftovers() = 0;
+
   // Null if the system will not tell.
   virtual std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) = 0;
 };

@@ -166,12 +166,14 @@ absl::StatusOr<std::vector<std::string>> Loader::Unload(const std::optional<Targ
                                                         const Cancellation& cancellation) {
   const std::string identity = target ? catalog_.CurrentIdentity(target->model) : "";
   if (!target) catalog_.open_models().Release([](const Model&) { return true; });
-  return residents_->Unload(
+  auto names = residents_->Unload(
       [&](const Resident& resident) {
         return !target || resident.key.identity == identity ||
                resident.names.contains(target->model);
       },
       cancellation);
+  if (names.ok()) devices_.ReleaseLeftovers();
+  return names;
 }
 
 absl::Status Loader::UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& commits,

@@ -147,6 +147,7 @@ class ModelService final : public v1::ModelService::CallbackService {
       };
       ASSIGN_OR_RETURN(const int64_t freed,
                        core_.catalog.hub().Remove(request->model(), request->force(), unload));
+      core_.devices.ReleaseLeftovers();
       response->set_freed_bytes(freed);
       return absl::OkStatus();
     });

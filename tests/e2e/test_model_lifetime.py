@@ -1,12 +1,14 @@
 """Loading, unloading and aliases."""
 
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from harness import MODELS, TIMEOUT, wait_until
 from model_calls import Models, refused
-from tiny import CONTEXT, ENDLESS, MODEL, NO_END
+from tiny import CONTEXT, ENDLESS, MODEL, NO_END, write_large_model
 
 PROMPT = ("Hi", "--seed", 1, "--max-tokens", 20, *NO_END)
 FAMILIES = sorted(path.parent for path in MODELS.glob("*/config.json"))
@@ -72,6 +74,22 @@ def test_unloading_waits_for_a_reply_and_others_come_and_go_beside_it(serve, lon
     assert models.loaded() == []
 
 
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's /proc")
+def test_the_memory_is_back_when_unloading_returns(serve, copy_model):
+    daemon, models = serve()
+    folder = copy_model("smollm2")
+    write_large_model(folder, layers=12)
+
+    def resident_bytes():
+        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+        return int(status.split("VmRSS:")[1].split()[0]) * 1024
+
+    assert models.load(folder).residency.memory_bytes > 80e6
+    daemon.json("run", folder, "Hi", "--raw", "--max-tokens", 1)
+    models.unload(folder)
+    assert resident_bytes() < 60e6
+
+
 def test_an_alias_has_its_own_settings_and_lasts_across_a_restart(serve, connect, pb):
     daemon, models = serve()
     wide = models.alias("wide", f"{MODEL}/", weights="fp16", keep_alive={"seconds": 90})
@@ -128,3 +146,40 @@ def test_a_mistyped_alias_never_reaches_the_hub(serve, hub):
     assert hub.downloads == []
     assert models.pull("tiny@main").name == models.load("tiny").name == "tiny"
     assert models.load("tin").name == "test/tiny"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_loads_what_they_may_name_and_changes_nothing(serve, connect, pb, copy_model):
+    import grpc
+
+    shared = copy_model("qwen3")
+    daemon, admin = serve("--socket-mode", 666, env={"ANELM_ACCESS_MODEL_FOLDERS": shared.parent})
+    admin.alias("private:v1", MODEL)
+    admin.alias("shared", shared)
+    for folder in (daemon.folder, daemon.folder.parent):
+        folder.chmod(0o711)
+    user = Models(pb, connect(daemon))
+    os.seteuid(54321)
+    try:
+        grpc.channel_ready_future(user.client.channel).result(TIMEOUT)
+    finally:
+        os.seteuid(0)
+
+    assert [alias.model for alias in user.aliases()] == ["", str(shared)]
+    hidden = user.load("private:v1")
+    assert (hidden.name, hidden.path) == ("private:v1", "")
+    assert user.load(shared).name == str(shared)
+    assert user.loaded() == [str(shared)]
+    for call in (
+        lambda: user.load(MODEL),
+        lambda: user.load("test/tiny"),
+        lambda: user.load(shared, pin=True),
+        lambda: user.load(shared, keep_alive={}),
+        lambda: user.unload(all=True),
+        lambda: user.delete("test/tiny", force=True),
+        lambda: user.alias("shared", "test/tiny"),
+        lambda: user.call("DeleteAlias", name="shared"),
+    ):
+        with refused("PERMISSION_DENIED"):
+            call()
+    assert len(admin.loaded()) == len(admin.aliases()) == 2

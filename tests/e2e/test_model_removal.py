@@ -145,3 +145,4 @@ def test_a_model_in_use_or_being_downloaded_stays(served, models, repo, hub, lon
     wait_until(lambda: not models.get(REPO).residency.busy)
     assert models.delete(REPO) > (MODEL / WEIGHTS).stat().st_size
     assert not repo.exists()
+    assert list((served.folder / "state/weights").iterdir()) == []

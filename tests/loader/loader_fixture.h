@@ -71,6 +71,8 @@ class BudgetedDevices final : public Devices {
 
   void DropIdleCaches() override { ++cache_drops; }
 
+  void ReleaseLeftovers() override {}
+
   std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) override {
     report_pressure = std::move(handler);
     return nullptr;

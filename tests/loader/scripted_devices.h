@@ -64,6 +64,8 @@ class ScriptedDevices final : public Devices {
     fallback_engine->DropIdleCaches();
   }
 
+  void ReleaseLeftovers() override {}
+
   std::unique_ptr<PressureWatch> WatchMemory(PressureHandler handler) override {
     report_pressure = std::move(handler);
     return nullptr;
