@@ -8,6 +8,7 @@
 #include "daemon/loader/background.h"
 #include "daemon/loader/cpu_device.h"
 #include "daemon/loader/neural_engine.h"
+#include "daemon/platform/heap.h"
 #include "daemon/platform/neural_engine.h"
 
 namespace anelmd {
@@ -208,6 +209,7 @@ absl::StatusOr<fs::path> FindRuntime(const Settings& settings, const Environment
 
 absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings,
                                                      const Environment& environment) {
+  KeepHeapLean();
   if (settings.backend == BackendChoice::kCoreMl) {
     return Error(Reason::kInvalidRequest,
                  "this release has no coreml backend; use --backend auto, ane or cpu");

@@ -8,6 +8,16 @@
 
 namespace anelmd {
 
+void KeepHeapLean() {
+#ifdef __GLIBC__
+  mallopt(M_TRIM_THRESHOLD, 2 << 20);
+  // The line above stops this from growing by itself, and rows of logits should not be mapped.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  // A small block in a fast bin keeps all below it from joining the top.
+  mallopt(M_MXFAST, 0);
+#endif
+}
+
 void ReturnFreedMemory() {
 #if defined(__APPLE__)
   malloc_zone_pressure_relief(nullptr, 0);

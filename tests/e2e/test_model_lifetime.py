@@ -1,5 +1,6 @@
 """Loading, unloading and aliases."""
 
+import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import MODELS, TIMEOUT, wait_until
 from model_calls import Models, refused
-from tiny import CONTEXT, ENDLESS, MODEL, NO_END, write_large_model
+from tiny import CONTEXT, ENDLESS, MODEL, NO_END, edit_json, write_large_model
 
 PROMPT = ("Hi", "--seed", 1, "--max-tokens", 20, *NO_END)
 FAMILIES = sorted(path.parent for path in MODELS.glob("*/config.json"))
@@ -74,20 +75,36 @@ def test_unloading_waits_for_a_reply_and_others_come_and_go_beside_it(serve, lon
     assert models.loaded() == []
 
 
-@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's /proc")
+def resident_bytes(daemon):
+    status = Path(f"/proc/{daemon.process.pid}/status")
+    if not status.exists():
+        pytest.skip("reads Linux's /proc")
+    return int(status.read_text().split("VmRSS:")[1].split()[0]) * 1024
+
+
 def test_the_memory_is_back_when_unloading_returns(serve, copy_model):
     daemon, models = serve()
     folder = copy_model("smollm2")
     write_large_model(folder, layers=12)
-
-    def resident_bytes():
-        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-        return int(status.split("VmRSS:")[1].split()[0]) * 1024
-
-    assert models.load(folder).residency.memory_bytes > 80e6
     daemon.json("run", folder, "Hi", "--raw", "--max-tokens", 1)
+    assert resident_bytes(daemon) > 100e6
     models.unload(folder)
-    assert resident_bytes() < 60e6
+    assert resident_bytes(daemon) < 60e6
+
+
+def test_a_large_tokenizer_that_was_only_used_to_tokenize_leaves_no_memory(new_daemon, copy_model):
+    folder = copy_model("smollm2")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary |= {f"word{index}": index for index in range(len(vocabulary), 300_000)}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer, indent=2))
+    edit_json(folder / "config.json", vocab_size=len(vocabulary))
+
+    daemon = new_daemon(env={"ANELM_MODELS_KEEP_ALIVE": "0"})
+    for _ in range(3):
+        daemon.json("tokenize", folder, "Hi")
+        wait_until(lambda: resident_bytes(daemon) < 60e6)
 
 
 def test_an_alias_has_its_own_settings_and_lasts_across_a_restart(serve, connect, pb):
