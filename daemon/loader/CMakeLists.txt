@@ -7,9 +7,5 @@ set_source_files_properties(
   ane_check.cc ane_forms.cc ane_model.cc ane_sizing.cc ane_store.cc ane_workers.cc cpu_device.cc
   devices.cc neural_engine.cc turnstile.cc PROPERTIES UNITY_GROUP placement)
 set_source_files_properties(
-  access.cc catalog.cc housekeeper.cc model_names.cc open_models.cc PROPERTIES UNITY_GROUP catalog)
-set_source_files_properties(
-  loader.cc residency.cc residents.cc residents_unloading.cc PROPERTIES UNITY_GROUP lifetime)
-set_source_files_properties(
   ane_probe_program.cc ane_probes.cc random_model.cc scrubber.cc self_test.cc
   PROPERTIES UNITY_GROUP self_test)

@@ -119,12 +119,14 @@ absl::StatusOr<Placement> Loader::Place(Resident& resident, const Model& model) 
                                  : devices_.Place(model, report, abandon);
   };
   ASSIGN_OR_RETURN(const auto needs, devices_.MemoryNeeds(model, resident.key.fallback));
-  RETURN_IF_ERROR(MakeRoom(needs, abandon).status());
+  RETURN_IF_ERROR(MakeRoom(resident, needs, /*unbooked_bytes=*/0));
   absl::StatusOr<Placement> result = place();
-  // Another load may have taken the room.
-  while (ReasonOf(result.status()) == Reason::kOutOfMemory) {
-    ASSIGN_OR_RETURN(const bool made, MakeRoom(needs, abandon));
-    if (!made) break;
+  // A self-test, or a load on the Neural Engine, may hold more than the books show.
+  if (ReasonOf(result.status()) == Reason::kOutOfMemory) {
+    const int64_t unbooked =
+        devices_.Status().weights_used_bytes - residents_->booked_bytes(resident);
+    if (unbooked <= 0) return result;
+    RETURN_IF_ERROR(MakeRoom(resident, needs, unbooked));
     result = place();
   }
   // Idle models hand over their program slots by themselves, but not while they compile.
@@ -137,23 +139,15 @@ absl::StatusOr<Placement> Loader::Place(Resident& resident, const Model& model) 
   return result;
 }
 
-absl::StatusOr<bool> Loader::MakeRoom(std::span<const int64_t> needs,
-                                      const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(const Turnstile::Turn turn, room_turns_.Enter(cancellation));
-  const int64_t used_before = devices_.Status().weights_used_bytes;
+absl::Status Loader::MakeRoom(Resident& resident, std::span<const int64_t> needs,
+                              int64_t unbooked_bytes) {
+  ASSIGN_OR_RETURN(const Turnstile::Turn turn, room_turns_.Enter(resident.abandon));
+  const int64_t budget = devices_.Status().weights_budget_bytes;
   while (true) {
-    const DeviceStatus status = devices_.Status();
-    const bool fits =
-        needs.empty() || needs.front() <= status.weights_budget_bytes - status.weights_used_bytes;
-    if (fits) return status.weights_used_bytes < used_before;
-    // What is on its way out still counts as used, so the figures hold only when nothing is.
-    if (!residents_->leaving()) {
-      if (devices_.Status().weights_used_bytes != status.weights_used_bytes) continue;
-      ASSIGN_OR_RETURN(const bool retired, residents_->MakeRoom(needs, status.weights_used_bytes,
-                                                                status.weights_budget_bytes));
-      if (!retired) return status.weights_used_bytes < used_before;
-    }
-    RETURN_IF_ERROR(residents_->Settle(cancellation));
+    ASSIGN_OR_RETURN(const bool admitted,
+                     residents_->Admit(resident, needs, budget, unbooked_bytes));
+    if (admitted) return absl::OkStatus();
+    RETURN_IF_ERROR(residents_->Settle(resident.abandon));
   }
 }
 

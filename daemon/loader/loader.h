@@ -81,7 +81,7 @@ class Loader {
   absl::Status StartLoad(const std::shared_ptr<Resident>& resident, const Model& model);
   void Run(const std::shared_ptr<Resident>& resident, const Model& model);
   absl::StatusOr<Placement> Place(Resident& resident, const Model& model);
-  absl::StatusOr<bool> MakeRoom(std::span<const int64_t> needs, const Cancellation& cancellation);
+  absl::Status MakeRoom(Resident& resident, std::span<const int64_t> needs, int64_t unbooked_bytes);
   [[nodiscard]] bool PinnedByAlias(const Resident& resident) const;
   void Relieve(MemoryPressure pressure);
   std::optional<std::chrono::nanoseconds> Tidy();
@@ -90,7 +90,7 @@ class Loader {
   Devices& devices_;
   Housekeeper housekeeper_{"anelm-unload", [this] { return Tidy(); }};
   const std::shared_ptr<Residents> residents_;
-  Turnstile room_turns_;  // so that two loads do not both unload for the same shortage
+  Turnstile room_turns_;  // so that the room goes to the load that made it
   absl::Mutex mutex_;
   std::list<LoadThread> loads_ ABSL_GUARDED_BY(mutex_);
   std::unique_ptr<PressureWatch> pressure_;

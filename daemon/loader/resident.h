@@ -37,6 +37,7 @@ struct Resident {
   std::set<std::string> names;         // of the Models that have asked for it
   bool outdated = false;               // its name has come to mean other files
 
+  int64_t bytes = 0;  // of the budget: set aside while it loads, and then what it took
   Progress progress;
   uint64_t updates = 0;
   absl::Status failure;

@@ -133,6 +133,7 @@ void Residents::Finish(const std::shared_ptr<Resident>& resident,
   const bool serves = result.ok() && resident->phase == Resident::Phase::kLoading;
   resident->phase = serves ? Resident::Phase::kReady : Resident::Phase::kRetired;
   resident->failure = result.status();
+  resident->bytes = result.ok() ? result->charged_bytes : 0;
   if (result.ok()) {
     resident->placement = *std::move(result);
     resident->owner = std::move(owner);

@@ -64,18 +64,20 @@ class Residents : public std::enable_shared_from_this<Residents> {
                                                   const Cancellation& cancellation);
   absl::Status UnloadIfIdle(const Test& chosen, const Cancellation& cancellation);
 
-  // Retires idle models that are not pinned, least recently used first, to meet one of `needs`.
-  // Gives whether it retired any. OUT_OF_MEMORY, with none retired, if that would not be enough.
-  absl::StatusOr<bool> MakeRoom(std::span<const int64_t> needs, int64_t used_bytes,
-                                int64_t budget_bytes);
+  // Sets one of `needs` aside for a load and gives true, if the budget has room. Else it retires
+  // idle models that are not pinned, least recently used first: Settle(), and ask again.
+  // OUT_OF_MEMORY, with none retired, if that would not be enough. `unbooked_bytes` are in use
+  // beyond what booked_bytes() knows.
+  absl::StatusOr<bool> Admit(Resident& load, std::span<const int64_t> needs, int64_t budget_bytes,
+                             int64_t unbooked_bytes);
+
+  // What all but `load` take, or have set aside.
+  [[nodiscard]] int64_t booked_bytes(const Resident& load) const;
 
   // Retires every idle model that is chosen and not pinned. Gives whether there was any.
   bool Shed(const Test& chosen, std::string_view why);
 
   [[nodiscard]] bool NeuralEngineIsBusy() const;
-
-  // Whether any is retired, and its memory not yet back.
-  [[nodiscard]] bool leaving() const;
 
   // Waits until the memory of all that are retired now is back.
   absl::Status Settle(const Cancellation& cancellation);

@@ -73,26 +73,44 @@ absl::Status Residents::UnloadIfIdle(const Test& chosen, const Cancellation& can
   return Settle(cancellation);
 }
 
-absl::StatusOr<bool> Residents::MakeRoom(std::span<const int64_t> needs, int64_t used_bytes,
-                                         int64_t budget_bytes) {
-  if (needs.empty()) return false;
+int64_t Residents::booked_bytes(const Resident& load) const {
   const absl::MutexLock lock(&mutex_);
+  int64_t bytes = 0;
+  for (const auto& resident : table_) bytes += resident.get() == &load ? 0 : resident->bytes;
+  return bytes;
+}
+
+absl::StatusOr<bool> Residents::Admit(Resident& load, std::span<const int64_t> needs,
+                                      int64_t budget_bytes, int64_t unbooked_bytes) {
+  if (needs.empty()) return true;
+  const absl::MutexLock lock(&mutex_);
+  load.bytes = 0;
   Table idle;
-  std::ranges::copy_if(table_, std::back_inserter(idle), [&](const auto& resident) {
-    return resident->idle() && !IsPinned(*resident);
-  });
+  int64_t held = unbooked_bytes;
+  int64_t leaving = 0;
+  for (const auto& resident : table_) {
+    if (resident->idle() && !IsPinned(*resident)) {
+      idle.push_back(resident);
+    } else {
+      (resident->phase == Resident::Phase::kRetired ? leaving : held) += resident->bytes;
+    }
+  }
   std::ranges::sort(idle, {}, [](const auto& resident) { return resident->last_used; });
   std::vector<int64_t> sizes;
   sizes.reserve(idle.size());
-  int64_t held = used_bytes;
+  int64_t room = budget_bytes - held;
   for (const auto& resident : idle) {
-    sizes.push_back(resident->placement.charged_bytes);
-    held -= sizes.back();
+    sizes.push_back(resident->bytes);
+    room -= resident->bytes;
   }
 
-  if (const auto count = CountToUnload(needs, budget_bytes - used_bytes, sizes)) {
+  if (const auto count = CountToUnload(needs, room, sizes)) {
     for (const auto& resident : std::span(idle).first(*count)) Retire(*resident, "to make room");
-    return *count > 0;
+    if (*count > 0) return false;
+    const int64_t need = *std::ranges::find_if(needs, [&](int64_t one) { return one <= room; });
+    if (need > room - leaving) return false;
+    load.bytes = need;
+    return true;
   }
   const int64_t least = std::ranges::min(needs);
   if (least > budget_bytes) {
@@ -117,12 +135,6 @@ bool Residents::Shed(const Test& chosen, std::string_view why) {
     any = true;
   }
   return any;
-}
-
-bool Residents::leaving() const {
-  const absl::MutexLock lock(&mutex_);
-  return std::ranges::any_of(
-      table_, [](const auto& resident) { return resident->phase == Resident::Phase::kRetired; });
 }
 
 absl::Status Residents::Settle(const Cancellation& cancellation) {

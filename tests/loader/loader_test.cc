@@ -163,7 +163,7 @@ TEST_F(LoaderTest, AModelThatCannotFitIsRefusedWithBothNumbersAndUnloadsNothing)
   EXPECT_EQ(LoadedAfter(), (Names{"a", "c"}));
 }
 
-TEST_F(LoaderTest, ALoadWhoseRoomIsTakenMakesMore) {
+TEST_F(LoaderTest, ALoadInProgressKeepsItsRoom) {
   for (const char* name : {"a", "b"}) Must(Load(name));
   const auto late = Open(Folder("late"));
   std::atomic<bool> first = true;
@@ -174,6 +174,14 @@ TEST_F(LoaderTest, ALoadWhoseRoomIsTakenMakesMore) {
   };
   Must(Load("c"));
   EXPECT_THAT(LoadedAfter(), ::testing::ElementsAre(::testing::_, "c", "late"));
+}
+
+TEST_F(LoaderTest, MemoryThatASelfTestHoldsCountsToo) {
+  Must(Load("a"));
+  const auto self_test = std::make_shared<int>();
+  WeightMemory::Turn(devices_.memory).Charge(self_test, 150);
+  Must(Load("b"));
+  EXPECT_EQ(LoadedAfter(), Names{"b"});
 }
 
 TEST(CountToUnloadTest, TakesTheBestNeedThatCanBeMet) {
