@@ -200,3 +200,26 @@ def test_another_user_loads_what_they_may_name_and_changes_nothing(serve, connec
         with refused("PERMISSION_DENIED"):
             call()
     assert len(admin.loaded()) == len(admin.aliases()) == 2
+
+
+def test_a_session_outlasts_unloading_its_alias_the_branch_and_the_files(serve, hub):
+    daemon, models = serve(env=hub.env)
+    models.alias("tiny", "test/tiny", weights="fp16")
+    steady, shaken = (daemon.json("session", "create", "tiny", "--persist")["id"] for _ in "ab")
+
+    def turn(session):
+        return daemon.json("run", "", *PROMPT, "--session", session)["token_ids"]
+
+    expected = [turn(steady) for _ in range(3)]
+    assert turn(shaken) == expected[0]
+    assert models.unload("tiny") == ["test/tiny"]
+    assert daemon.json("status")["kv_used_bytes"] == 0
+    assert turn(shaken) == expected[1]
+
+    hub.publish({path.name: path.read_bytes() for path in (MODELS / "llama3").iterdir()})
+    models.pull("tiny")
+    models.call("DeleteAlias", name="tiny")
+    models.delete("test/tiny")
+    assert daemon.stop() == 0
+    daemon.start()
+    assert turn(shaken) == expected[2]
