@@ -130,6 +130,11 @@ std::vector<Setting> MakeTable() {
        OrWord(
            "auto", [](Settings& s) { s.models.memory_budget_bytes = 0; },
            Size(kMaxSize, [](Settings& s, int64_t most) { s.models.memory_budget_bytes = most; }))},
+      {"models.disk",
+       fmt::format("Disk for weights packed for the CPU; 0 for none. Default: {}.",
+                   FormatBytes(defaults.models.disk_bytes)),
+       OrZero([](Settings& s) { s.models.disk_bytes = 0; },
+              Size(kMaxSize, [](Settings& s, int64_t bytes) { s.models.disk_bytes = bytes; }))},
       {"models.keep_alive",
        fmt::format("How long an unused model stays loaded. Default: {}m.",
                    defaults.models.keep_alive / std::chrono::minutes(1)),

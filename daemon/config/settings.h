@@ -52,6 +52,7 @@ struct Limits {
 
 struct ModelSettings {
   int64_t memory_budget_bytes = 0;  // for all weights
+  int64_t disk_bytes = 20 * kGiB;   // for packed weights; 0 for none
   std::chrono::seconds keep_alive = std::chrono::minutes(10);
 };
 

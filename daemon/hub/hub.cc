@@ -7,10 +7,12 @@
 #include "daemon/base/files.h"
 #include "daemon/hub/cache.h"
 #include "daemon/hub/download.h"
+#include "daemon/hub/gguf_files.h"
 #include "daemon/hub/model_files.h"
 #include "daemon/hub/names.h"
 #include "daemon/hub/remote.h"
 #include "daemon/hub/removal.h"
+#include "daemon/model/gguf_names.h"
 #include "daemon/text/utf8.h"
 
 namespace anelmd {
@@ -18,24 +20,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::StatusOr<ModelLocation> FindFolder(const fs::path& path) {
+bool StartsAsGguf(const fs::path& path) {
+  std::string magic(4, '\0');
+  const auto file = OpenFile(path);
+  return file.ok() && (*file)->ReadAt(0, std::as_writable_bytes(std::span(magic))).ok() &&
+         magic == "GGUF";
+}
+
+absl::StatusOr<ModelLocation> FindPath(const fs::path& path) {
   std::error_code error;
-  const fs::path folder = fs::canonical(path, error);
+  fs::path folder = fs::canonical(path, error);
   if (error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory) {
-    return Error(Reason::kModelNotFound,
-                 "the folder {} does not exist; check the path, or give a repo id", path.string());
-  }
-  const bool is_folder = !error && fs::is_directory(folder, error);
-  if (error) return FileError("open", path, error.value());
-  if (!is_folder && path.extension() == ".gguf") {
-    return Error(Reason::kModelUnsupported,
-                 "{} is a GGUF file, and GGUF is not supported; name a folder or a repository "
-                 "with safetensors weights",
+    return Error(Reason::kModelNotFound, "{} does not exist; check the path, or give a repo id",
                  path.string());
   }
-  if (!is_folder) {
+  const bool is_folder = !error && fs::is_directory(folder, error);
+  if (!error && !is_folder) {
+    // Parts find each other by name, which following their links might lose.
+    if (GgufParts(path).size() > 1)
+      folder = fs::canonical(path.parent_path(), error) / path.filename();
+    folder = GgufParts(folder).front();
+  }
+  if (error) return FileError("open", path, error.value());
+  // What is wrong with a file that calls itself GGUF is for its reader to say.
+  if (!is_folder && path.extension() != ".gguf" && !StartsAsGguf(folder)) {
+    RETURN_IF_ERROR(SizeOfFile(folder) ? OpenFile(folder).status() : absl::OkStatus());
     return Error(Reason::kInvalidRequest,
-                 "{} is a file; name the folder that holds the model's config.json, such as {}",
+                 "{} is a file, and not in GGUF; name the folder that holds the model's "
+                 "config.json, such as {}",
                  path.string(), path.parent_path().string());
   }
   // Callers get the name back as text, and must be able to use it again.
@@ -46,8 +58,10 @@ absl::StatusOr<ModelLocation> FindFolder(const fs::path& path) {
   return ModelLocation{.name = folder.string(), .folder = folder, .bytes = BytesInUse(folder)};
 }
 
-ModelLocation Locate(const RepoCache& cache, const RepoName& name, const std::string& commit) {
-  const fs::path folder = cache.Snapshot(commit);
+ModelLocation Locate(const RepoCache& cache, const RepoName& name, const std::string& commit,
+                     const std::string& gguf_file = "") {
+  const fs::path folder =
+      gguf_file.empty() ? cache.Snapshot(commit) : cache.Snapshot(commit) / gguf_file;
   return {
       .name = name.ToString(), .revision = commit, .folder = folder, .bytes = BytesInUse(folder)};
 }
@@ -57,6 +71,11 @@ absl::StatusOr<ModelLocation> FindCached(const HubSettings& settings, const Repo
   const RepoCache cache(settings.cache, name.id);
   std::optional<std::string> first_missing;
   for (const std::string& commit : cache.CommitsOf(name.revision)) {
+    if (!name.gguf.empty()) {
+      const std::optional<std::string> file = FindWholeGguf(cache, commit, name.gguf);
+      if (file.has_value()) return Locate(cache, name, commit, *file);
+      continue;
+    }
     std::optional<std::string> missing = FindMissingFile(cache, commit, parts);
     if (!missing.has_value()) return Locate(cache, name, commit);
     if (!first_missing.has_value()) first_missing = std::move(missing);
@@ -98,6 +117,23 @@ absl::Status FillSnapshot(Downloader& downloader, const Listing& listing, const 
   return downloader.Fetch(files, progress);
 }
 
+absl::StatusOr<ModelLocation> PullGguf(const RepoCache& cache, Downloader& downloader,
+                                       const RepoName& name, const std::string& commit,
+                                       const Listing& listing, const ProgressCallback& progress) {
+  ASSIGN_OR_RETURN(const std::vector<RepoFile> files, GgufFilesFor(listing, name.gguf));
+  RETURN_IF_ERROR(RecordListing(cache, commit, listing));
+  RETURN_IF_ERROR(downloader.Fetch(files, progress));
+  // The ref is about to move. The repository's other models follow it if they have not changed,
+  // which takes only links.
+  std::vector<RepoFile> present;
+  for (const auto& [path, file] : listing) {
+    if (!file.hash.empty() && SizeOfFile(cache.Blob(file)) == file.size) present.push_back(file);
+  }
+  RETURN_IF_ERROR(downloader.Fetch(present, nullptr));
+  RETURN_IF_ERROR(cache.WriteRef(name.revision, commit));
+  return Locate(cache, name, commit, files.front().path);
+}
+
 absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patience& patience,
                                        const RepoName& name, ModelParts parts,
                                        const ProgressCallback& progress,
@@ -107,11 +143,12 @@ absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patien
   RemoteRepo remote(settings.endpoint, std::move(token), name, patience, cancellation);
   ASSIGN_OR_RETURN(const std::string commit, remote.ResolveCommit());
   ASSIGN_OR_RETURN(const Listing listing, remote.ListFiles(commit));
-  RETURN_IF_ERROR(CheckLayout(listing));
-
   const RepoCache cache(settings.cache, name.id);
-  RETURN_IF_ERROR(RecordListing(cache, commit, listing));
   Downloader downloader(remote, cache, commit, quota, cancellation);
+  if (!name.gguf.empty()) return PullGguf(cache, downloader, name, commit, listing, progress);
+
+  RETURN_IF_ERROR(CheckLayout(listing));
+  RETURN_IF_ERROR(RecordListing(cache, commit, listing));
   RETURN_IF_ERROR(FillSnapshot(downloader, listing, cache.Snapshot(commit), parts, progress));
 
   // The ref moves last, and never from a commit that has its weights to one that lacks them.
@@ -130,7 +167,7 @@ Hub::Hub(HubSettings settings, Patience patience)
 absl::StatusOr<ModelLocation> Hub::Find(std::string_view name, ModelParts parts) const {
   ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
   if (const auto* repo = std::get_if<RepoName>(&parsed)) return FindCached(settings_, *repo, parts);
-  return FindFolder(std::get<fs::path>(parsed));
+  return FindPath(std::get<fs::path>(parsed));
 }
 
 absl::StatusOr<ModelLocation> Hub::Pull(std::string_view name, ModelParts parts,
@@ -161,17 +198,27 @@ std::vector<ModelLocation> Hub::List() const {
   std::vector<ModelLocation> models;
   for (const std::string& id : RepoCache::RepoIds(settings_.cache)) {
     const RepoCache cache(settings_.cache, id);
-    std::set<std::string> listed;
-    const auto add = [&](const std::string& revision) {
-      auto model = Find(fmt::format("{}@{}", id, revision), ModelParts::kEverything);
-      if (!model.ok() || !CheckConfig(model->folder).ok()) return;
-      listed.insert(model->revision);
-      models.push_back(*std::move(model));
+    std::set<fs::path> listed;
+    const auto add = [&](const std::string& name, bool only_if_new) {
+      auto model = Find(name, ModelParts::kEverything);
+      if (!model.ok() || (!SizeOfFile(model->folder) && !CheckConfig(model->folder).ok())) return;
+      // A GGUF file that did not change is in several snapshots, and is one model.
+      std::error_code ignored;
+      const bool is_new = listed.insert(fs::canonical(model->folder, ignored)).second;
+      if (is_new || !only_if_new) models.push_back(*std::move(model));
     };
-    for (const std::string& revision : cache.Revisions()) add(revision);
-    for (const std::string& commit : cache.Commits()) {
-      if (!listed.contains(commit)) add(commit);
-    }
+    const auto add_all = [&](const std::string& revision, bool only_if_new) {
+      add(fmt::format("{}@{}", id, revision), only_if_new);
+      std::set<std::string> files;
+      for (const std::string& commit : cache.CommitsOf(revision)) {
+        for (const std::string& file : GgufModelsIn(cache.Snapshot(commit))) files.insert(file);
+      }
+      for (const std::string& file : files) {
+        add(fmt::format("{}@{}:{}", id, revision, file), only_if_new);
+      }
+    };
+    for (const std::string& revision : cache.Revisions()) add_all(revision, false);
+    for (const std::string& commit : cache.Commits()) add_all(commit, true);
   }
   std::ranges::sort(models, {}, &ModelLocation::name);
   return models;

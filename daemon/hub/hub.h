@@ -18,25 +18,26 @@ namespace anelmd {
 
 // How much of a model is wanted.
 enum class ModelParts : uint8_t {
-  kDescription,  // config, tokenizer and templates
+  kDescription,  // config, tokenizer and templates, which for GGUF is everything
   kEverything,
 };
 
 // A model's files on this machine.
 struct ModelLocation {
-  std::string name;      // the repo id, with "@revision" unless main; or the absolute folder
-  std::string revision;  // the Hub commit; empty for a folder
-  std::filesystem::path folder;
-  int64_t bytes = 0;  // of the files that we use and have
+  std::string name;              // as RepoName::ToString() gives it, or the absolute path
+  std::string revision;          // the Hub commit; empty for a path
+  std::filesystem::path folder;  // or, for GGUF, the first or only file
+  int64_t bytes = 0;             // of the files that we use and have
 };
 
-// Told which commits of a repository are about to go. A failure keeps them all.
+// Told which models of a repository are about to go: each is a commit, or a commit, a slash and
+// the path of a GGUF file. A failure keeps them all.
 using BeforeRemoval =
-    std::function<absl::Status(std::string_view repo_id, const std::vector<std::string>& commits)>;
+    std::function<absl::Status(std::string_view repo_id, const std::vector<std::string>& models)>;
 
-// Turns model names into folders, through Hugging Face's cache. Thread-safe, also beside other
-// processes that use the cache. A name is an absolute folder, or a repo id with an optional
-// "@revision".
+// Turns model names into files, through Hugging Face's cache. Thread-safe, also beside other
+// processes that use the cache. A name is the absolute path of a folder or GGUF file, or a repo id
+// with an optional "@revision" and ":file.gguf" or ":quantisation".
 class Hub {
  public:
   explicit Hub(HubSettings settings, Patience patience = {});
@@ -53,9 +54,10 @@ class Hub {
                                      const Cancellation& cancellation,
                                      const DownloadQuota* quota = nullptr) const;
 
-  // Removes a repository, or with "@revision" that revision and the blobs that no other uses, and
-  // returns the bytes freed. Follows no link. Removes nothing if it fails with MODEL_IN_USE, during
-  // a download, or with MODEL_NOT_OURS, if another tool fetched any of it and `force` is false.
+  // Removes a repository, or the revision or GGUF file named, with the blobs that no other uses,
+  // and returns the bytes freed. Follows no link. Removes nothing if it fails with MODEL_IN_USE,
+  // during a download, or with MODEL_NOT_OURS, if another tool fetched any of it and `force` is
+  // false.
   absl::StatusOr<int64_t> Remove(std::string_view name, bool force,
                                  const BeforeRemoval& before) const;
 

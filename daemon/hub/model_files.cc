@@ -4,7 +4,9 @@
 
 #include "daemon/base/files.h"
 #include "daemon/base/units.h"
+#include "daemon/hub/gguf_files.h"
 #include "daemon/model/description.h"
+#include "daemon/model/gguf_names.h"
 #include "daemon/model/weights.h"
 
 namespace anelmd {
@@ -75,10 +77,11 @@ std::optional<std::string> MissingFromDescription(const RepoCache& cache, std::s
 
 absl::Status CheckLayout(const Listing& listing) {
   const bool has_weights = listing.contains(kWeightsFile) || listing.contains(kIndexFile);
-  if (!has_weights && HasFileEnding(listing, ".gguf")) {
+  if (const auto models = GgufModelsIn(listing); !has_weights && !models.empty()) {
     return Error(Reason::kModelUnsupported,
-                 "its weights are GGUF files, and GGUF is not supported; name the repository that "
-                 "they were made from, which has safetensors weights");
+                 "its weights are GGUF files, and you must choose one; after its name put ':' and "
+                 "one of {}",
+                 DescribeChoices(models));
   }
   if (!listing.contains(kConfigFile)) {
     return Error(Reason::kModelUnsupported, "it has no {}, so it is {}", kConfigFile,
@@ -167,7 +170,10 @@ std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_v
 }
 
 std::vector<fs::path> FilesInUse(const fs::path& folder) {
-  if (SizeOfFile(folder).has_value()) return {folder};
+  if (std::error_code error; !fs::is_directory(folder, error)) {
+    const std::vector<std::string> parts = GgufParts(folder.string());
+    return {parts.begin(), parts.end()};
+  }
   std::vector<std::string> names = WeightNames(folder);
   names.insert(names.end(), kDescriptionFiles.begin(), kDescriptionFiles.end());
   for (const std::string& name : NamesIn(folder / kTemplateFolder)) {

@@ -52,8 +52,8 @@ absl::StatusOr<std::vector<RepoFile>> WeightFiles(const Listing& listing,
 std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_view commit,
                                            ModelParts parts);
 
-// The files of a model that we would read, in a fixed order. Some may not exist. A model that is
-// one file gives itself.
+// The files of a model that we would read, in a fixed order. Some may not exist. A GGUF file gives
+// itself, or all the parts that it is one of.
 std::vector<std::filesystem::path> FilesInUse(const std::filesystem::path& folder);
 
 // The size of the files in `folder` that we use.

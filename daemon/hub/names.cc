@@ -48,14 +48,15 @@ bool IsRepoId(std::string_view id) {
          !id.ends_with(".git");
 }
 
-// Turns the address of a page of a repository into "owner/name[@revision]". Other text is kept.
+// Turns the address of a page of a repository into "owner/name[@revision][:file.gguf]". Other
+// text is kept.
 std::string WithoutHubAddress(std::string_view name) {
   std::string_view rest = name;
   if (!Consume(rest, "https://")) Consume(rest, "http://");
   Consume(rest, "www.");
   if (!Consume(rest, "huggingface.co/") && !Consume(rest, "hf.co/")) return std::string(name);
   rest = rest.substr(0, rest.find_first_of("?#"));
-  if (rest.find('@') != kNowhere || rest.ends_with(".gguf")) return std::string(rest);
+  if (rest.find_first_of("@:") != kNowhere) return std::string(rest);
 
   std::string id(TakeSegment(rest));
   if (!rest.empty()) id += fmt::format("/{}", TakeSegment(rest));
@@ -65,14 +66,27 @@ std::string WithoutHubAddress(std::string_view name) {
     return id;
   }
   const bool pull_request = Consume(rest, "refs%2Fpr%2F") || Consume(rest, "refs/pr/");
-  return fmt::format("{}@{}{}", id, pull_request ? "refs/pr/" : "", TakeSegment(rest));
+  id += fmt::format("@{}{}", pull_request ? "refs/pr/" : "", TakeSegment(rest));
+  return rest.ends_with(".gguf") ? fmt::format("{}:{}", id, rest) : id;
+}
+
+// Turns "id:choice@revision" into "id@revision:choice". Other text is kept.
+std::string WithRevisionFirst(std::string name) {
+  const size_t colon = name.find(':');
+  const size_t at = name.find('@');
+  if (colon < at && at != kNowhere && !name.ends_with(".gguf")) {
+    std::ranges::rotate(name.begin() + colon, name.begin() + at, name.end());
+  }
+  return name;
 }
 
 absl::StatusOr<RepoName> ParseRepoName(std::string_view name) {
-  const size_t at = name.find('@');
-  const std::string_view id = name.substr(0, at);
-  const std::string_view revision = at == kNowhere ? kDefaultRevision : name.substr(at + 1);
-  const bool tagged = id.find(':') != kNowhere;
+  const size_t colon = name.find(':');
+  const std::string_view repo = name.substr(0, colon);
+  const std::string_view gguf = colon == kNowhere ? "" : name.substr(colon + 1);
+  const size_t at = repo.find('@');
+  const std::string_view id = repo.substr(0, at);
+  const std::string_view revision = at == kNowhere ? kDefaultRevision : repo.substr(at + 1);
 
   if (name.find("://") != kNowhere) {
     return Error(Reason::kInvalidRequest,
@@ -80,19 +94,13 @@ absl::StatusOr<RepoName> ParseRepoName(std::string_view name) {
                  "HF_ENDPOINT for the daemon to use another Hub",
                  name, kExample);
   }
-  if (name.ends_with(".gguf") || (tagged && id.find('/') < id.find(':'))) {
-    return Error(Reason::kModelUnsupported,
-                 "'{}' names a GGUF file, and GGUF is not supported; name the repository that it "
-                 "was made from, which has safetensors weights",
-                 name);
-  }
-  if (tagged) {
+  if (colon != kNowhere && repo.find_first_of("/@") == kNowhere) {
     return Error(Reason::kInvalidRequest,
                  "'{}' looks like an Ollama name; give a Hugging Face repo id such as {}", name,
                  kExample);
   }
   if (id.starts_with('.') || id.starts_with('~') || id.ends_with('/') ||
-      std::ranges::count(id, '/') > 1) {
+      (id.ends_with(".gguf") && colon == kNowhere) || std::ranges::count(id, '/') > 1) {
     return Error(Reason::kInvalidRequest,
                  "'{}' looks like a relative path, and the daemon does not share your working "
                  "folder; make it absolute, or give a repo id such as {}",
@@ -108,13 +116,23 @@ absl::StatusOr<RepoName> ParseRepoName(std::string_view name) {
     return Error(Reason::kInvalidRequest,
                  "'{}' has no valid revision; put a branch, tag or commit after the '@'", name);
   }
-  return RepoName{std::string(id), std::string(revision), at != kNowhere};
+  if (colon != kNowhere && !IsSafeRelativePath(gguf)) {
+    return Error(
+        Reason::kInvalidRequest,
+        "'{}' has no valid file; put a GGUF file's path, or a quantisation such as Q4_K_M, "
+        "after the ':'",
+        name);
+  }
+  return RepoName{std::string(id), std::string(revision), at != kNowhere, std::string(gguf)};
 }
 
 }  // namespace
 
 std::string RepoName::ToString() const {
-  return revision == kDefaultRevision ? id : fmt::format("{}@{}", id, revision);
+  // With no owner and no revision it would read as one of Ollama's names.
+  const bool bare = revision == kDefaultRevision && (gguf.empty() || id.find('/') != kNowhere);
+  return fmt::format("{}{}{}{}{}", id, bare ? "" : "@", bare ? "" : revision,
+                     gguf.empty() ? "" : ":", gguf);
 }
 
 absl::StatusOr<ModelName> ParseModelName(std::string_view name) {
@@ -134,7 +152,7 @@ absl::StatusOr<ModelName> ParseModelName(std::string_view name) {
     return Error(Reason::kInvalidRequest, "the model's name holds a control character; remove it");
   }
   if (name.starts_with('/')) return ModelName(std::filesystem::path(name));
-  ASSIGN_OR_RETURN(RepoName repo, ParseRepoName(WithoutHubAddress(name)));
+  ASSIGN_OR_RETURN(RepoName repo, ParseRepoName(WithRevisionFirst(WithoutHubAddress(name))));
   return ModelName(std::move(repo));
 }
 

@@ -11,13 +11,14 @@ namespace anelmd {
 
 inline constexpr std::string_view kDefaultRevision = "main";
 
-// A repository on the Hub, at a branch, tag or commit. Both parts are safe to use in a path.
+// A repository on the Hub, at a branch, tag or commit. Every part is safe to use in a path.
 struct RepoName {
   std::string id;
   std::string revision;
   bool revision_given = false;  // else it is the default
+  std::string gguf;             // a GGUF file's path or a quantisation's name; else empty
 
-  // The id, with "@revision" unless that is the default.
+  // The id, with "@revision" unless that is the default, and ":gguf" if there is one.
   [[nodiscard]] std::string ToString() const;
 };
 

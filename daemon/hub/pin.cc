@@ -18,7 +18,10 @@ absl::Status UnreadablePin(std::string_view problem) {
 }  // namespace
 
 std::string Pin::ExactName() const {
-  return revision.empty() ? name : fmt::format("{}@{}", name.substr(0, name.find('@')), revision);
+  if (revision.empty()) return name;
+  const size_t colon = name.find(':');
+  return fmt::format("{}@{}{}", name.substr(0, name.find_first_of("@:")), revision,
+                     colon == std::string::npos ? "" : name.substr(colon));
 }
 
 bool Pin::HasSameFiles(const Pin& other) const {

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "daemon/hub/cache.h"
+#include "daemon/hub/gguf_files.h"
 #include "daemon/hub/shared_blobs.h"
+#include "daemon/model/gguf_names.h"
 
 namespace anelmd {
 namespace {
@@ -28,7 +30,7 @@ void ListFiles(const fs::path& path, std::set<fs::path>& files) {
   }
 }
 
-// One repository, or one of its revisions, on its way out.
+// One repository, or one of its revisions or GGUF models, on its way out.
 class Removal {
  public:
   Removal(const fs::path& cache, const RepoName& name)
@@ -41,23 +43,39 @@ class Removal {
                    "its target yourself",
                    repo_.folder().string());
     }
-    std::vector<std::string> kept;
+    std::set<fs::path> going, staying;  // the snapshots' files
     const std::vector<std::string> named = repo_.CommitsOf(name_.revision);
+    size_t snapshots = 0;
     for (const std::string& commit : repo_.Commits()) {
       if (commit == ".DS_Store") continue;
-      const bool goes = !name_.revision_given || std::ranges::count(named, commit) > 0;
-      (goes ? commits_ : kept).push_back(commit);
+      ++snapshots;
+      if (name_.revision_given && std::ranges::count(named, commit) == 0) {
+        ListFiles(repo_.Snapshot(commit), staying);
+      } else if (name_.gguf.empty()) {
+        ListFiles(repo_.Snapshot(commit), going);
+        commits_.push_back(commit);
+        models_.push_back(commit);
+      } else {
+        RETURN_IF_ERROR(PlanGguf(commit, going, staying));
+      }
     }
-    if (name_.revision_given ? commits_.empty()
-                             : TypeOf(repo_.folder()) != fs::file_type::directory) {
+    if (name_.revision_given || !name_.gguf.empty()
+            ? models_.empty()
+            : TypeOf(repo_.folder()) != fs::file_type::directory) {
       return Error(Reason::kModelNotFound,
                    "{} is not in the cache at {}; `anelmctl models` lists what is",
                    name_.ToString(), root_.string());
     }
-    whole_ = kept.empty();
-    contents_ = ContentsOf(commits_);
+    contents_ = ContentsOf(going);
+    whole_ = commits_.size() == snapshots;
+    // Another file's download may have begun, and have only a blob.
+    if (!name_.gguf.empty()) {
+      std::set<fs::path> blobs;
+      ListFiles(repo_.folder() / "blobs", blobs);
+      whole_ = whole_ && std::ranges::includes(contents_, blobs);
+    }
     if (whole_) ListFiles(repo_.folder() / "blobs", contents_);
-    const std::set<fs::path> still_used = ContentsOf(kept);
+    const std::set<fs::path> still_used = ContentsOf(staying);
     for (const fs::path& file : contents_) {
       if (file.parent_path() == repo_.folder() / "blobs" && !still_used.contains(file)) {
         blobs_.push_back(file);
@@ -106,7 +124,7 @@ class Removal {
     return absl::OkStatus();
   }
 
-  [[nodiscard]] const std::vector<std::string>& commits() const { return commits_; }
+  [[nodiscard]] const std::vector<std::string>& models() const { return models_; }
 
   // Whatever refers to a thing goes before it, so a removal that is cut leaves a valid cache.
   absl::StatusOr<int64_t> Run() {
@@ -116,6 +134,10 @@ class Removal {
     int64_t freed = 0;
     for (const std::string& commit : commits_) {
       ASSIGN_OR_RETURN(const int64_t bytes, Delete(repo_.Snapshot(commit)));
+      freed += bytes;
+    }
+    for (const fs::path& file : gguf_files_) {
+      ASSIGN_OR_RETURN(const int64_t bytes, Delete(file));
       freed += bytes;
     }
     for (const fs::path& blob : blobs_) {
@@ -129,10 +151,30 @@ class Removal {
   }
 
  private:
-  // What holds these commits' bytes: the targets of their links, and their plain files.
-  [[nodiscard]] std::set<fs::path> ContentsOf(const std::vector<std::string>& commits) const {
-    std::set<fs::path> files;
-    for (const std::string& commit : commits) ListFiles(repo_.Snapshot(commit), files);
+  // Sorts a snapshot's files by whether they are the named model's. If all are, the commit goes.
+  absl::Status PlanGguf(const std::string& commit, std::set<fs::path>& going,
+                        std::set<fs::path>& staying) {
+    const fs::path snapshot = repo_.Snapshot(commit);
+    std::set<fs::path> others;
+    ListFiles(snapshot, others);
+    const absl::StatusOr<std::string> first = ChooseGguf(GgufModelsIn(snapshot), name_.gguf);
+    if (first.ok()) {
+      models_.push_back(fmt::format("{}/{}", commit, *first));
+      for (const std::string& part : GgufParts(*first)) {
+        if (others.erase(snapshot / part) == 0) continue;
+        going.insert(snapshot / part);
+        gguf_files_.push_back(snapshot / part);
+      }
+      if (others.empty()) commits_.push_back(commit);
+    } else if (ReasonOf(first.status()) != Reason::kModelNotFound) {
+      return WithContext(first.status(), name_.id);
+    }
+    staying.merge(others);
+    return absl::OkStatus();
+  }
+
+  // What holds the bytes of snapshots' files: the targets of links, and plain files themselves.
+  [[nodiscard]] std::set<fs::path> ContentsOf(const std::set<fs::path>& files) const {
     std::set<fs::path> contents;
     for (const fs::path& file : files) {
       // A link may be absolute, and spell the cache's path in another way.
@@ -163,7 +205,9 @@ class Removal {
   const RepoName name_;
   const RepoCache repo_;
   bool whole_ = false;
-  std::vector<std::string> commits_;
+  std::vector<std::string> commits_;  // those that go wholly
+  std::vector<std::string> models_;   // as BeforeRemoval has them
+  std::vector<fs::path> gguf_files_;
   std::set<fs::path> contents_;
   std::vector<fs::path> blobs_;  // those of the contents that no other revision uses
   std::vector<UniqueFd> locks_;
@@ -179,7 +223,7 @@ absl::StatusOr<int64_t> RemoveFromCache(const fs::path& cache, const RepoName& n
   RETURN_IF_ERROR(removal.Plan());
   if (!force) RETURN_IF_ERROR(removal.CheckOurs());
   RETURN_IF_ERROR(removal.Lock());
-  if (before) RETURN_IF_ERROR(before(name.id, removal.commits()));
+  if (before) RETURN_IF_ERROR(before(name.id, removal.models()));
   return removal.Run();
 }
 

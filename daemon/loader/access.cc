@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "daemon/hub/model_files.h"
+#include "daemon/model/gguf_names.h"
 
 namespace anelmd {
 namespace {
@@ -34,8 +35,13 @@ std::optional<std::filesystem::path> ResolveInside(const AccessSettings& access,
 absl::StatusOr<std::filesystem::path> AdmitFolder(const AccessSettings& access,
                                                   const std::filesystem::path& path) {
   // Were the system to follow "..", success would show that the folder before it exists.
-  const auto real = ResolveInside(access, path.lexically_normal());
-  if (real && std::ranges::all_of(FilesInUse(*real), [&](const std::filesystem::path& file) {
+  const std::filesystem::path normal = path.lexically_normal();
+  // The parts of a split file keep their own names, even if they are links.
+  const bool is_part = GgufParts(normal).size() > 1;
+  auto real = ResolveInside(access, is_part ? normal.parent_path() : normal);
+  if (real && is_part) *real /= normal.filename();
+  if (real && ResolveInside(access, *real) &&
+      std::ranges::all_of(FilesInUse(*real), [&](const std::filesystem::path& file) {
         return ResolveInside(access, file).has_value();
       })) {
     return *real;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/hub/cache.h"
 #include "daemon/hub/identity.h"
 #include "daemon/loader/access.h"
 #include "daemon/model/weights.h"
@@ -25,6 +26,7 @@ ModelSummary Summarize(const ModelLocation& location, const ModelDescription& de
           .spec = description.spec,
           .defaults = description.defaults,
           .has_chat_template = !description.tokenizer.chat_templates.empty(),
+          .is_gguf = SizeOfFile(location.folder).has_value(),
           .own_context = description.spec.context_length};
 }
 

@@ -21,7 +21,8 @@ class MachineDevices final : public Devices {
   MachineDevices(const Settings& settings, std::unique_ptr<cpu::ThreadPool> pool)
       : settings_(settings),
         ledger_(settings.kv_budget_bytes),
-        cpu_(std::move(pool), memory_, settings.state_dir / "weights", 20 * kGiB) {}
+        cpu_(std::move(pool), memory_, settings.state_dir / "weights", settings.models.disk_bytes) {
+  }
 
   // `library` is the Neural Engine's runtime, or why it is not used.
   absl::Status Start(const Environment& environment, const absl::StatusOr<fs::path>& library) {
@@ -43,12 +44,6 @@ class MachineDevices final : public Devices {
       }
       variant.backend = BackendChoice::kCpu;
     }
-    if (variant.backend != BackendChoice::kCpu) return variant;
-    if (variant.weights == WeightsChoice::kInt4) {
-      return Error(Reason::kInvalidRequest,
-                   "the cpu backend has no int4 weights; give the alias int8 or fp16");
-    }
-    if (variant.weights == WeightsChoice::kAuto) variant.weights = WeightsChoice::kInt8;
     return variant;
   }
 
@@ -106,9 +101,6 @@ class MachineDevices final : public Devices {
     ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
     ASSIGN_OR_RETURN(Placement placement, PlaceOnCpu(model, variant, progress, cancellation));
     placement.is_fallback = true;
-    if (variant.weights == WeightsChoice::kInt4) {
-      placement.fallback_reason = "the CPU has no int4 weights, and uses int8";
-    }
     return placement;
   }
 
@@ -216,10 +208,6 @@ absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings,
   }
   const absl::StatusOr<fs::path> library = FindRuntime(settings, environment);
   if (settings.backend == BackendChoice::kAne) RETURN_IF_ERROR(library.status());
-  if (settings.weights == WeightsChoice::kInt4 && !library.ok()) {
-    return Error(Reason::kInvalidRequest,
-                 "the cpu backend has no int4 weights; use --weights int8 or fp16");
-  }
   ASSIGN_OR_RETURN(auto pool, cpu::ThreadPool::Create(settings.threads));
   auto devices = std::make_unique<MachineDevices>(settings, std::move(pool));
   RETURN_IF_ERROR(devices->Start(environment, library));

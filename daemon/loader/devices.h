@@ -56,6 +56,16 @@ class Devices {
   // had. Brief.
   [[nodiscard]] virtual absl::StatusOr<Variant> VariantFor(const ModelOptions& options) const = 0;
 
+  // The same for one model, with the choices that come to the same for it made equal.
+  [[nodiscard]] absl::StatusOr<Variant> VariantOf(const ModelSummary& model,
+                                                  const ModelOptions& options) const {
+    ASSIGN_OR_RETURN(Variant variant, VariantFor(options));
+    if (variant.backend == BackendChoice::kCpu && variant.weights == WeightsChoice::kAuto) {
+      variant.weights = model.is_gguf ? WeightsChoice::kFp16 : WeightsChoice::kInt8;
+    }
+    return variant;
+  }
+
   // The memory that must be free for each way of placing it, best first. Reads no weights. Fails
   // if it could not be placed however much were free.
   [[nodiscard]] virtual absl::StatusOr<std::vector<int64_t>> MemoryNeeds(const Model& model,

@@ -60,7 +60,7 @@ absl::StatusOr<Placement> Loader::LoadCopy(const Caller& caller,
                                            const std::shared_ptr<const Model>& model, bool fallback,
                                            const Stay& stay, const ProgressCallback& progress,
                                            const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(const Variant variant, devices_.VariantFor(model->options));
+  ASSIGN_OR_RETURN(const Variant variant, devices_.VariantOf(*model, model->options));
   const CopyKey key{model->identity, variant, fallback};
   std::optional<Residents::Claim> claim = residents_->Join(key, *model, stay);
   if (!claim) {
@@ -152,7 +152,7 @@ absl::Status Loader::MakeRoom(Resident& resident, std::span<const int64_t> needs
 }
 
 std::optional<Placement> Loader::IfLoaded(const Model& model) {
-  const absl::StatusOr<Variant> variant = devices_.VariantFor(model.options);
+  const absl::StatusOr<Variant> variant = devices_.VariantOf(model, model.options);
   return variant.ok() ? residents_->Borrow({model.identity, *variant}) : std::nullopt;
 }
 
@@ -170,13 +170,17 @@ absl::StatusOr<std::vector<std::string>> Loader::Unload(const std::optional<Targ
   return names;
 }
 
-absl::Status Loader::UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& commits,
+absl::Status Loader::UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& models,
                                   const Cancellation& cancellation) {
-  std::set<std::string> names;
-  for (const std::string& commit : commits) names.insert(fmt::format("{}@{}", repo_id, commit));
-  return residents_->UnloadIfIdle(
-      [&](const Resident& resident) { return names.contains(resident.model->origin.ExactName()); },
-      cancellation);
+  const auto goes = [&](const Resident& resident) {
+    const ModelLocation& location = resident.model->location;
+    if (!resident.model->origin.ExactName().starts_with(fmt::format("{}@", repo_id))) return false;
+    return std::ranges::any_of(models, [&](const std::string& model) {
+      return !location.revision.empty() && model.starts_with(location.revision) &&
+             (model == location.revision || location.folder.native().ends_with('/' + model));
+    });
+  };
+  return residents_->UnloadIfIdle(goes, cancellation);
 }
 
 std::vector<LoadedModel> Loader::Loaded() const { return residents_->List(); }
@@ -188,7 +192,7 @@ bool Loader::PinnedByAlias(const Resident& resident) const {
   return std::ranges::any_of(*aliases, [&](const auto& entry) {
     const Alias& alias = entry.second;
     if (!alias.pinned || !resident.names.contains(alias.model)) return false;
-    const absl::StatusOr<Variant> variant = devices_.VariantFor(alias.options);
+    const absl::StatusOr<Variant> variant = devices_.VariantOf(*resident.model, alias.options);
     return variant.ok() && *variant == resident.key.variant;
   });
 }

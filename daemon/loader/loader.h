@@ -55,8 +55,9 @@ class Loader {
   absl::StatusOr<std::vector<std::string>> Unload(const std::optional<Target>& target,
                                                   const Cancellation& cancellation);
 
-  // Unloads these commits of a repository. MODEL_IN_USE, with none unloaded, if one is in use.
-  absl::Status UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& commits,
+  // Unloads these models of a repository, named as BeforeRemoval has them. MODEL_IN_USE, with none
+  // unloaded, if one is in use.
+  absl::Status UnloadIfIdle(std::string_view repo_id, const std::vector<std::string>& models,
                             const Cancellation& cancellation);
 
   // Unloads now whatever is due, as after an alias stops pinning its model.

@@ -21,6 +21,7 @@ struct ModelSummary {
   ModelSpec spec;               // its context is no more than the alias allows
   GenerationDefaults defaults;  // its end tokens include the tokenizer's, in a Model
   bool has_chat_template = false;
+  bool is_gguf = false;
   int own_context = 0;   // as its files have it
   ModelOptions options;  // of the alias that named it
 };

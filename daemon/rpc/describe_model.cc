@@ -45,7 +45,7 @@ std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
 }
 
 bool Serves(const Core& core, const LoadedModel& loaded, const ModelSummary& model) {
-  const absl::StatusOr<Variant> variant = core.devices.VariantFor(model.options);
+  const absl::StatusOr<Variant> variant = core.devices.VariantOf(model, model.options);
   return loaded.model->identity == model.identity && variant.ok() && *variant == loaded.variant;
 }
 

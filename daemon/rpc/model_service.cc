@@ -142,8 +142,8 @@ class ModelService final : public v1::ModelService::CallbackService {
                      "'{}' is an alias of {}; name that to remove its files, or remove the alias",
                      alias->first, alias->second.model);
       }
-      const auto unload = [&](std::string_view repo, const std::vector<std::string>& commits) {
-        return core_.loader.UnloadIfIdle(repo, commits, call.cancellation());
+      const auto unload = [&](std::string_view repo, const std::vector<std::string>& models) {
+        return core_.loader.UnloadIfIdle(repo, models, call.cancellation());
       };
       ASSIGN_OR_RETURN(const int64_t freed,
                        core_.catalog.hub().Remove(request->model(), request->force(), unload));

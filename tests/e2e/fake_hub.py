@@ -16,7 +16,7 @@ WEIGHTS = "model.safetensors"
 def describe(path, data):
     blob_id = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
     entry = {"type": "file", "path": path, "size": len(data), "oid": blob_id}
-    if path == WEIGHTS:
+    if path == WEIGHTS or path.endswith(".gguf"):
         entry["lfs"] = {"oid": hashlib.sha256(data).hexdigest(), "size": len(data)}
     return entry
 

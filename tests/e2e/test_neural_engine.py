@@ -3,6 +3,7 @@
 import getpass
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -179,6 +180,20 @@ def test_programs_and_the_faster_form_are_kept_for_the_next_run(simulated, right
     assert first_shapes_checked() == 5
 
 
+def test_a_file_of_k_quants_is_served_with_its_memory_and_error_reported(simulated, daemon):
+    file = MODELS.parent / "gguf" / "mixed.gguf"
+    ane = simulated(*LEAN, backend="ane")
+    ours, theirs = (d.json("score", file, PROMPT * 3)["tokens"] for d in (ane.daemon, daemon))
+    errors = [a["logprob"] - b["logprob"] for a, b in zip(ours, theirs, strict=True)]
+    # The CPU's rounding of inputs moves these logits, whose spread is 1, by up to 3%.
+    assert sum(error**2 for error in errors) / len(errors) < 0.04**2
+
+    residency = ane.residency()
+    assert (residency["backend"], residency["weights"]) == ("ane", "fp16")
+    assert residency["memory_bytes"] > 2 * file.stat().st_size
+    assert re.search(r"self-check of \S+mixed.gguf, .* error [\d.]+%", ane.daemon.log())
+
+
 def test_models_shows_the_share_of_each_format(simulated):
     ane = simulated(weights="int4")
     assert ane.run()["backend"] == "ane"
@@ -187,7 +202,12 @@ def test_models_shows_the_share_of_each_format(simulated):
     assert f"{share:.3g}% int4" in ane.daemon.ctl("models").stdout
 
     ane.arm("execute-error always")
-    assert "uses int8" in ane.run()["fallback_reason"]
+    assert ane.run()["backend"] == "cpu"
+    assert (
+        0
+        < ane.residency()["fallback_memory_bytes"]
+        < ane.daemon.json("models", MODEL)["parameters"]
+    )
 
 
 @pytest.mark.parametrize("fault", ["shift-mask", "wrong-offset"])

@@ -53,9 +53,6 @@ TEST_F(NameTest, ExplainsABadNameWithoutAskingTheHub) {
            {std::string(5000, 'a'), "limit"}}) {
     EXPECT_TRUE(FailsWith(Pull(name), Reason::kInvalidRequest, words)) << name;
   }
-  for (const char* name : {"a/b:q4.gguf", "hf.co/a/b:Q4_K_M", "hf.co/a/b/blob/main/q4.gguf"}) {
-    EXPECT_TRUE(FailsWith(Pull(name), Reason::kModelUnsupported, "GGUF is not supported")) << name;
-  }
   EXPECT_TRUE(server_.Requests().empty());
 }
 
@@ -75,8 +72,7 @@ TEST_F(NameTest, ExplainsAPathThatIsNoFolder) {
       FailsWith(Find((dir_.path() / "nope").string()), Reason::kModelNotFound, "does not exist"));
   EXPECT_TRUE(FailsWith(Find(dir_.Write(kWeights, "").string()), Reason::kInvalidRequest,
                         "is a file", "name the folder"));
-  EXPECT_TRUE(
-      FailsWith(Find(dir_.Write("q4.gguf", "").string()), Reason::kModelUnsupported, "GGUF"));
+  EXPECT_EQ(Must(Find(dir_.Write("sha256-4f2a", "GGUF and the rest").string())).bytes, 17);
 }
 
 class CacheTest : public HubFixture {

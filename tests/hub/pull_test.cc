@@ -127,7 +127,7 @@ TEST_F(PullTest, RefusesARepositoryByItsFileNames) {
     const char* words;
   };
   for (const Case& repo : {Case{kWeights, "pytorch_model.bin", ".bin weights"},
-                           Case{kWeights, "q4.gguf", "GGUF is not supported"},
+                           Case{kWeights, "q4.gguf", "put ':' and one of Q4"},
                            Case{"tokenizer.json", "tokenizer.model", "no tokenizer.json"},
                            Case{"config.json", "params.json", "no config.json"},
                            Case{"config.json", "adapter_config.json", "only an adapter"}}) {
