@@ -14,7 +14,10 @@ int DoublingDepth(const PackedModel& model) {
   const int64_t queries = int64_t{spec.heads} * spec.head_dim;
   const int64_t keys = int64_t{spec.kv_heads} * spec.head_dim;
   const int64_t weights = (2 * queries + 2 * keys + int64_t{3} * spec.ffn_size) * spec.hidden_size;
-  const int float_cost = IsQuantized(model.layers.front().up.weight.format()) ? 2 : 1;
+  // How many of the weights' products take the time of one in floats.
+  const WeightFormat format = model.layers.front().up.weight.format();
+  const bool four_bits = format == WeightFormat::kQ4_0 || format == WeightFormat::kQ4K;
+  const int float_cost = four_bits ? 3 : (IsQuantized(format) ? 2 : 1);
   return static_cast<int>(std::clamp<int64_t>(weights / (2 * queries * float_cost), 1, 1 << 20));
 }
 

@@ -15,6 +15,7 @@ class NarrowTile {
   static void Run(const NarrowProduct& product, int first_row, int first_panel) {
     const size_t runs = product.depth / kLayout.run_blocks;
     const size_t panel_bytes = runs * kLayout.run_bytes;
+    const size_t ahead = PrefetchDistance<S>(panel_bytes);
     const uint8_t* run = product.weights + first_panel * panel_bytes;
     Place place = {product.input + first_row * product.input_stride, product.input_stride, nullptr,
                    panel_bytes};
@@ -23,14 +24,14 @@ class NarrowTile {
       Floats factors[kPanels][kFactors];
       ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
         const auto* halves = reinterpret_cast<const uint16_t*>(run + panel * panel_bytes);
-        if constexpr (kLayout.has_steps) Prefetch<S>(halves, kPrefetchBytes);
+        if constexpr (kLayout.has_steps) Prefetch<S>(halves, ahead);
         ANELM_UNROLL for (int kind = 0; kind < kFactors; ++kind) {
           factors[panel][kind] = S::LoadHalf(halves + kind * kLanes);
         }
       }
       place.weights = run + kLayout.head_bytes;
       _Pragma("GCC unroll 1") for (int block = 0; block < kLayout.run_blocks; ++block) {
-        PrefetchBlock(place);
+        PrefetchBlock(place, ahead);
         ANELM_UNROLL for (int span = 0; span < kLayout.spans; ++span) {
           AddSpan(place, span, factors, totals);
         }
@@ -68,11 +69,11 @@ class NarrowTile {
     }
   };
 
-  static ANELM_INLINE void PrefetchBlock(const Place& place) {
+  static ANELM_INLINE void PrefetchBlock(const Place& place, size_t ahead) {
     constexpr int kBytes = kLayout.has_steps ? kLayout.block_bytes : kLayout.run_bytes;
     ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
       ANELM_UNROLL for (int byte = 0; byte < kBytes; byte += kCacheLine) {
-        Prefetch<S>(place.Weights(panel), kPrefetchBytes + byte);
+        Prefetch<S>(place.Weights(panel), ahead + byte);
       }
     }
   }

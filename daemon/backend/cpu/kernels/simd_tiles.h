@@ -75,8 +75,16 @@ struct Totals {
 };
 
 inline constexpr int kCacheLine = 64;
-// How far ahead of each panel's reads to prefetch.
-inline constexpr int kPrefetchBytes = 1024;
+// The panels that are read side by side.
+inline constexpr int kStrip = 4;
+
+// How far ahead of each panel's reads to prefetch. Short panels end before a stream is up to
+// speed, so they fetch the next strip, as long as the second-level cache can hold two.
+template <typename S>
+ANELM_INLINE size_t PrefetchDistance(size_t panel_bytes) {
+  constexpr size_t kShortPanel = 32768;
+  return panel_bytes <= kShortPanel ? kStrip * panel_bytes : 1024;
+}
 
 template <typename S>
 ANELM_INLINE void Prefetch(const void* address, size_t ahead) {
@@ -93,10 +101,11 @@ void FloatTile(const FloatProduct& product, int first_row, int first_panel) {
     panels[panel] =
         product.weights + static_cast<size_t>(first_panel + panel) * product.depth * kLanes;
   }
+  const size_t ahead = PrefetchDistance<S>(sizeof(uint16_t) * kLanes * product.depth);
   Totals<S, kRows, kPanels> totals;
   for (int i = 0; i < product.depth; ++i) {
     ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-      Prefetch<S>(panels[panel] + i * kLanes, kPrefetchBytes);
+      Prefetch<S>(panels[panel] + i * kLanes, ahead);
     }
     totals.template Add<kFormat>(input + i, product.input_stride, panels, i * kLanes);
   }
@@ -110,6 +119,7 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
   const size_t depth = product.depth;
   const ActivationBlock* input = product.input + first_row * stride;
   const Int8WeightBlock* weights = product.weights + first_panel * depth;
+  const size_t ahead = PrefetchDistance<S>(depth * sizeof(Int8WeightBlock));
   Totals<S, kRows, kPanels> totals;
   for (size_t block = 0; block < depth; ++block, ++input, ++weights) {
     typename S::Ints sums[kRows][kPanels];
@@ -122,7 +132,7 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
     _Pragma("GCC unroll 1") for (int group = 0; group < kBlock / 4; ++group) {
       ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
         const int8_t* quants = weights[panel * depth].quants[group][0];
-        Prefetch<S>(quants, kPrefetchBytes);
+        Prefetch<S>(quants, ahead);
         const typename S::Weights ready = S::LoadWeights(quants);
         ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
           sums[row][panel] = S::Dot(sums[row][panel], ready, input[row * stride], group);
@@ -130,7 +140,7 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
       }
     }
     ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-      Prefetch<S>(weights[panel * depth].scales, kPrefetchBytes);
+      Prefetch<S>(weights[panel * depth].scales, ahead);
       const typename S::Floats scales = S::LoadHalf(weights[panel * depth].scales);
       ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
         const typename S::Floats scale = S::Mul(scales, S::Splat(input[row * stride].scale));
@@ -147,7 +157,6 @@ void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
 // A few panels meet every row before the next are read, so weights come from memory once.
 template <int kMostRows, int kMostVectors, int kLeastPanels = 1, typename Tile>
 ANELM_INLINE void ForTiles(int rows, int panels, const Tile& tile) {
-  constexpr int kStrip = 4;
   for (int strip = 0; strip < panels; strip += kStrip) {
     const int end = strip + kStrip < panels ? strip + kStrip : panels;
     ForRows<kMostRows>(rows, [&](auto row_count, int row) {
