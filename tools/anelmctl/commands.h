@@ -44,6 +44,11 @@ struct Arguments {
   anelm::Alias alias;
   bool force = false;
 
+  // For `perplexity`.
+  std::string text_file = "-";
+  std::optional<int32_t> window;
+  std::optional<int32_t> stride;
+
   // For `top`.
   std::chrono::milliseconds interval = std::chrono::seconds(1);
   std::optional<int32_t> count;
@@ -57,6 +62,7 @@ Command Chat;
 Command Tokenize;
 Command Detokenize;
 Command Score;
+Command Perplexity;
 
 Command CreateSession;
 Command ListSessions;

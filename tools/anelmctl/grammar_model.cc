@@ -62,6 +62,31 @@ A command that names no model gets the alias `default`.)");
       .Required();
 }
 
+void AddPerplexity(Syntax root) {
+  Arguments& arguments = root.arguments();
+  Syntax command = root.Add("perplexity", Perplexity, "Measure how well models predict a text",
+                            R"(  anelmctl perplexity ./my-model essay.txt
+  anelmctl perplexity ./F16.gguf essay.txt --compare ./Q8_0.gguf --compare ./Q4_0.gguf
+
+Lower is better. To compare --weights, give each an alias.)");
+  AddModel(command);
+  command.Text("FILE", "", arguments.text_file, "Text in UTF-8 or UTF-16; default: standard input");
+  command
+      .Value("--compare", "MODEL", "Measure this one too, against the first; may be repeated",
+             [&](const std::string& text) { arguments.words.push_back(text); })
+      .Repeated();
+  const auto add_count = [&](const char* flag, std::optional<int32_t>& value, int32_t least,
+                             const char* help) {
+    command.Value(flag, "N", help, [&value, least](const std::string& text) {
+      value = ParseWhole<int32_t>(text, least);
+    });
+  };
+  add_count("--window", arguments.window, 2, "Read N tokens at a time (default 512)");
+  add_count("--stride", arguments.stride, 1, "Move on by N tokens (default: half a window)");
+  add_count("--max-tokens", arguments.generate.max_tokens, 1, "Score only the first N tokens");
+  AddPriority(command, "normal");
+}
+
 }  // namespace
 
 void AddModelCommands(Syntax root) {
@@ -82,6 +107,7 @@ void AddModelCommands(Syntax root) {
               "Do not ask if another Hugging Face tool downloaded it");
   AddLoading(root);
   AddAlias(root);
+  AddPerplexity(root);
 }
 
 }  // namespace anelmctl

@@ -23,7 +23,7 @@ anelm::Error CannotRead(std::string_view name) {
   return IoFailure(fmt::format("cannot read {}: {}", name, std::generic_category().message(error)));
 }
 
-std::string ReadAll(int fd, std::string_view name) {
+std::string ReadBytes(int fd, std::string_view name) {
   std::string bytes;
   std::array<char, 65536> block{};
   while (const ssize_t count = read(fd, block.data(), block.size())) {
@@ -41,6 +41,10 @@ std::string ReadAll(int fd, std::string_view name) {
           fmt::format("{} holds more than {}; send less", name, FormatBytes(kMaxInputBytes)));
     }
   }
+  return bytes;
+}
+
+std::string AsUtf8(const std::string& bytes, std::string_view name) {
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
     throw BadInput(fmt::format("{} is UTF-16; save it as UTF-8", name));
   }
@@ -50,7 +54,7 @@ std::string ReadAll(int fd, std::string_view name) {
 std::string ReadFile(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw CannotRead(path);
-  return ReadAll(fileno(file.get()), path);
+  return ReadBytes(fileno(file.get()), path);
 }
 
 }  // namespace
@@ -60,13 +64,17 @@ std::string_view WithoutBom(std::string_view text) {
   return text.starts_with(kBom) ? text.substr(kBom.size()) : text;
 }
 
-std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
-                            std::string_view what) {
-  if (argument) return *argument;
+std::string BytesOf(Console& console, const std::string& path, std::string_view what) {
+  if (path != "-") return ReadFile(path);
   if (isatty(STDIN_FILENO) != 0) {
     console.Note(fmt::format("Type {}, then Ctrl-D on a line of its own.", what));
   }
-  return ReadAll(STDIN_FILENO, "standard input");
+  return ReadBytes(STDIN_FILENO, "standard input");
+}
+
+std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
+                            std::string_view what) {
+  return argument ? *argument : AsUtf8(BytesOf(console, "-", what), "standard input");
 }
 
 std::string MessageText(Console& console, const std::optional<std::string>& argument,
@@ -94,13 +102,12 @@ bool Confirm(Console& console, std::string_view question) {
 }
 
 MessagesFile ReadMessagesFile(Console& console, const std::string& path) {
-  const bool piped = path == "-";
-  const std::string text =
-      piped ? ArgumentOrStdin(console, std::nullopt, "the messages as JSON") : ReadFile(path);
+  const std::string name = path == "-" ? "standard input" : path;
+  const std::string text = AsUtf8(BytesOf(console, path, "the messages as JSON"), name);
   try {
     return ParseMessages(text);
   } catch (const anelm::Error& error) {
-    throw BadInput(fmt::format("{}: {}", piped ? "standard input" : path, error.what()));
+    throw BadInput(fmt::format("{}: {}", name, error.what()));
   }
 }
 

@@ -17,8 +17,10 @@ inline constexpr size_t kMaxInputBytes = size_t{64} << 20U;
 
 std::string_view WithoutBom(std::string_view text);
 
-// The argument if there is one, else all of standard input without its BOM. On a terminal, it
-// first says that it waits for `what`.
+// A file as it is; "-" is standard input. On a terminal, it first says that it waits for `what`.
+std::string BytesOf(Console& console, const std::string& path, std::string_view what);
+
+// The argument if there is one, else all of standard input without its BOM.
 std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
                             std::string_view what);
 
