@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 from pathlib import Path
@@ -16,6 +17,7 @@ from tiny import MODEL
 pytestmark = pytest.mark.skipif(ACTIVATOR is None, reason="needs systemd-socket-activate")
 
 HEADERS, SETTINGS, GOAWAY, DATA = 1, 4, 7, 0
+SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 
 
 @pytest.fixture
@@ -86,6 +88,12 @@ def outlive_two_idle_daemons(activated):
         unused = activated("--idle-exit", "1s")
         unused.json("status")
         assert unused.process.wait(TIMEOUT) == 0
+
+
+def worker_of(daemon):
+    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
+    (worker,) = [pid for thread in threads for pid in (thread / "children").read_text().split()]
+    return int(worker)
 
 
 def test_the_daemon_serves_the_given_socket_and_leaves_it_as_it_was(activated):
@@ -162,12 +170,30 @@ def test_a_pinned_model_holds_off_the_exit(activated, connect, pb):
     assert daemon.process.wait(TIMEOUT) == 0
 
 
+def test_a_load_whose_caller_has_left_holds_off_the_exit(activated, tmp_path):
+    faults, events = tmp_path / "faults", tmp_path / "events"
+    faults.write_text("hang\n")
+    events.touch()
+    env = {"ANELM_E5RT_LIBRARY": SIMULATOR, "ANELM_ANE_TIMEOUT": "10m"}
+    env |= {"ANELM_SIM_FAULTS": faults, "ANELM_SIM_LOG": events}
+    daemon = activated("--idle-exit", "1s", "--backend", "ane", env=env)
+    caller = daemon.spawn("load", MODEL)
+    wait_until(lambda: '"fault"' in events.read_text())
+    caller.kill()
+    wait_until(lambda: not daemon.json("ps")["requests"])
+
+    outlive_two_idle_daemons(activated)
+    assert "stopping" not in daemon.log() and " loaded " not in daemon.log()
+
+    os.kill(worker_of(daemon), signal.SIGKILL)  # the load goes on in a new worker
+    assert daemon.process.wait(TIMEOUT) == 0
+    assert daemon.log().index(" loaded ") < daemon.log().index("stopping on idle_exit")
+
+
 def test_the_worker_gets_neither_the_socket_nor_its_variables(activated):
-    simulator = BUILD / "lib" / "libe5rt_sim.so"
-    daemon = activated("--backend", "ane", env={"ANELM_E5RT_LIBRARY": simulator})
+    daemon = activated("--backend", "ane", env={"ANELM_E5RT_LIBRARY": SIMULATOR})
     daemon.json("run", MODEL, "Hi", "--max-tokens", 1)
-    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
-    (worker,) = [pid for thread in threads for pid in (thread / "children").read_text().split()]
+    worker = worker_of(daemon)
     assert b"LISTEN_" not in Path(f"/proc/{worker}/environ").read_bytes()
     held = [os.readlink(fd) for fd in Path(f"/proc/{worker}/fd").iterdir()]
     assert os.readlink(f"/proc/self/fd/{daemon.listener.fileno()}") not in held
