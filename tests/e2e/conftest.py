@@ -13,6 +13,7 @@ import fake_hub  # noqa: E402
 import harness  # noqa: E402
 import stubs  # noqa: E402
 import tiny  # noqa: E402
+from managers.machine import MANAGERS, Machine  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -93,3 +94,10 @@ def connect(pb):
 def api(connect, daemon):
     """A stubs.Client of the shared daemon."""
     return connect(daemon)
+
+
+@pytest.fixture(params=list(MANAGERS))
+def machine(request):
+    """A managers.machine.Machine with each service manager in turn."""
+    with contextlib.closing(Machine(request.param)) as fake:
+        yield fake

@@ -68,6 +68,7 @@ def test_commands_flags_choices_and_files_need_no_daemon(open_shell, new_daemon,
     shell = open_shell(new_daemon(start=False))
     for keys, words in {
         "ses\tfo\t": "session fork",
+        "ser\tlo\t--fo\t--sy\t": "service logs --follow --system",
         "run m --pri\tb\t": "run m --priority background",
         "run m --priority=i\t": "run m --priority=interactive",
         "--json log-\tde\t": "--json log-level debug",

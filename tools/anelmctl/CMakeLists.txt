@@ -8,6 +8,7 @@ target_include_directories(anelmctl_commands SYSTEM PRIVATE "${ANELM_EDITLINE_IN
 # Optimising CLI11 takes longer than it ever saves.
 set_source_files_properties(command_line.cc syntax.cc PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O0>)
+add_subdirectory(service)
 
 add_executable(anelmctl main.cc)
 target_link_libraries(anelmctl PRIVATE anelmctl_commands)

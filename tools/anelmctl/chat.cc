@@ -9,6 +9,7 @@
 #include "tools/anelmctl/commands.h"
 #include "tools/anelmctl/conversation.h"
 #include "tools/anelmctl/failure.h"
+#include "tools/anelmctl/input.h"
 #include "tools/anelmctl/line_reader.h"
 #include "tools/anelmctl/render.h"
 #include "tools/anelmctl/reply_output.h"
@@ -26,12 +27,6 @@ constexpr std::string_view kHelp = R"(/undo   Take back your last message and it
 /help   Show this
 /exit   Leave, as Ctrl-D does
 Ctrl-C stops a reply. For several lines, paste them or put them between """ and """.)";
-
-std::string_view Trimmed(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
-}
 
 // "/clear" is one; "/usr/bin holds what?" is a message.
 bool IsCommand(std::string_view line) {

@@ -31,7 +31,8 @@ class Parser {
   anelmctl chat HuggingFaceTB/SmolLM2-135M-Instruct
   anelmctl status --json
 
-`anelmctl SUBCOMMAND --help` says more. The daemon, anelmd, must be running.
+`anelmctl SUBCOMMAND --help` says more. The daemon, anelmd, must be running:
+`anelmctl service install` has it start on demand.
 Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)");
     Syntax root(&app_, line_);
     root.AddGlobalOptions();
@@ -40,11 +41,13 @@ Exit status: 0 for success, 1 for a failure, 2 for wrong usage, 130 for Ctrl-C.)
     AddModelCommands(root);
     AddTextCommands(root);
     AddAdminCommands(root);
+    AddServiceCommands(root);
   }
 
   [[nodiscard]] const CLI::App& app() const { return app_; }
 
   CommandLine Parse(std::span<const char* const> given) {
+    if (!given.empty()) line_.arguments.service.invoked_as = given[0];
     // `anelmctl help run` means `anelmctl run --help`.
     std::vector<const char*> words(given.begin(), given.end());
     if (words.size() > 1 && std::string_view(words[1]) == "help") {

@@ -11,6 +11,16 @@
 
 namespace anelmctl {
 
+// For `service` and `doctor`.
+struct ServiceOptions {
+  std::string invoked_as;  // argv[0], which leads to anelmd
+  bool system = false;
+  bool print = false;
+  bool follow = false;
+  int32_t lines = 50;
+  int32_t min_free_gib = 2;
+};
+
 // The command line. Each command reads the fields that it has flags for.
 struct Arguments {
   anelm::ClientOptions client;
@@ -22,6 +32,7 @@ struct Arguments {
   std::optional<std::string> context;
   std::vector<std::string> words;  // the arguments of a command that takes many
   anelm::GenerateOptions generate;
+  ServiceOptions service;
   bool raw = false;
   bool no_think = false;
   bool stats = false;
@@ -92,5 +103,16 @@ Command Shutdown;
 Command SelfTest;
 Command PrintCompletionScript;
 Command Complete;
+
+namespace service {
+Command Install;
+Command Uninstall;
+Command Start;
+Command Stop;
+Command Restart;
+Command Status;
+Command Logs;
+Command Doctor;
+}  // namespace service
 
 }  // namespace anelmctl

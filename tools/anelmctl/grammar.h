@@ -10,6 +10,7 @@ void AddSessionCommands(Syntax root);
 void AddModelCommands(Syntax root);
 void AddTextCommands(Syntax root);
 void AddAdminCommands(Syntax root);
+void AddServiceCommands(Syntax root);
 
 // Options that commands of several groups have.
 Option AddModel(Syntax command, const std::string& if_absent = "");

@@ -15,6 +15,7 @@ namespace anelmctl {
 // Four times the daemon's default limit on a request; it stops an endless input.
 inline constexpr size_t kMaxInputBytes = size_t{64} << 20U;
 
+std::string_view Trimmed(std::string_view text);
 std::string_view WithoutBom(std::string_view text);
 
 // A file as it is; "-" is standard input. On a terminal, it first says that it waits for `what`.

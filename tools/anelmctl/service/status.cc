@@ -1,0 +1,84 @@
+#include <fmt/core.h>
+
+#include "tools/anelmctl/commands.h"
+#include "tools/anelmctl/json.h"
+#include "tools/anelmctl/render.h"
+#include "tools/anelmctl/service/service.h"
+
+namespace anelmctl::service {
+namespace {
+
+struct Summary {
+  std::string_view state;  // part of the JSON output
+  std::string meaning;
+};
+
+Summary Summarise(const Service& service, const JobState& state) {
+  if (state.pid != 0) return {"running", fmt::format("pid {}", state.pid)};
+  if (!state.failure.empty()) {
+    return {"failed", fmt::format("{}; {} says why", state.failure, service.Command("logs"))};
+  }
+  if (state.listening) return {"idle", "the next request starts the daemon"};
+  if (service.Installed()) return {"stopped", service.Command("start") + " starts it"};
+  if (!service.system() && Service::Find(service.machine(), /*system=*/true)->Installed()) {
+    return {"not_installed", "add --system for the system's service, which is"};
+  }
+  return {"not_installed", service.Command("install") + " installs it"};
+}
+
+}  // namespace
+
+bool PrintStatus(const Service& service, Console& console, std::optional<bool> changed) {
+  const JobState state = service.manager().State();
+  const Summary summary = Summarise(service, state);
+  const Job job = service.manager().Read();
+  const fs::path socket = job.socket.empty() ? service.Socket() : job.socket;
+  // Connecting to an idle service would wake it.
+  const bool idle = state.listening && state.pid == 0;
+  const Answer answer = idle ? Answer() : Ask(socket, std::chrono::seconds(5));
+  const bool by_hand = answer.status && answer.status->activated_by.empty();
+  const char* scope = service.system() ? "system" : "user";
+
+  std::vector<std::string> files;
+  for (const fs::path& path : service.layout().definitions) {
+    if (Exists(path)) files.push_back(path);
+  }
+  if (console.json()) {
+    Json json = Json::Object({
+        {"state", summary.state},
+        {"manager", service.manager().name()},
+        {"scope", scope},
+        {"pid", state.pid != 0 ? Json(state.pid) : Json()},
+        {"version", answer.status && !by_hand ? Json(answer.status->version) : Json()},
+        {"failure", state.failure.empty() ? Json() : Json(state.failure)},
+        {"hand_started_pid", by_hand ? Json(answer.status->pid) : Json()},
+        {"socket", socket.string()},
+        {"program", job.program.empty() ? Json() : Json(job.program.string())},
+        {"files", files},
+    });
+    if (changed) json.Set("changed", *changed);
+    console.PrintLine(json.Dump());
+  } else {
+    const std::string_view name =
+        summary.state == "not_installed" ? "not installed" : summary.state;
+    Rows rows = {{"service", fmt::format("{}: {}", name, summary.meaning)},
+                 {"manager", fmt::format("{} ({})", service.manager().name(), scope)},
+                 {"socket", socket}};
+    if (const auto& daemon = answer.status) {
+      rows.push_back(
+          {"daemon", fmt::format("anelmd {}, pid {}, up {}{}", daemon->version, daemon->pid,
+                                 FormatSpan(daemon->uptime), by_hand ? ", started by hand" : "")});
+    }
+    if (!job.program.empty()) rows.push_back({"program", job.program});
+    for (const std::string& file : files) rows.push_back({"file", file});
+    console.Print(Table(rows));
+  }
+  return summary.state == "running" || summary.state == "idle";
+}
+
+int Status(const Arguments& arguments, const anelm::Client& /*client*/, Console& console) {
+  const Machine machine;
+  return PrintStatus(*Service::Open(machine, arguments, Service::Access::kRead), console) ? 0 : 1;
+}
+
+}  // namespace anelmctl::service
