@@ -6,6 +6,7 @@
 #include <chrono>
 #include <limits>
 #include <string>
+#include <type_traits>
 
 #include "tools/anelmctl/failure.h"
 
@@ -19,7 +20,7 @@ Integer ParseWhole(const std::string& text, Integer least = std::numeric_limits<
   const char* const end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, value);
   if (error == std::errc() && stop == end && value >= least) return value;
-  const bool bounded = least > std::numeric_limits<Integer>::min() || least == 0;
+  const bool bounded = least > std::numeric_limits<Integer>::min() || std::is_unsigned_v<Integer>;
   throw UsageError(fmt::format("needs a whole number {}up to {}, not '{}'",
                                bounded ? fmt::format("from {} ", least) : "",
                                std::numeric_limits<Integer>::max(), text));
