@@ -1,5 +1,6 @@
 #include "daemon/backend/cpu/thread_pool.h"
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 
@@ -29,7 +30,7 @@ bool IsOpen(uint64_t cursor) { return static_cast<uint32_t>(cursor) < (cursor >>
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<ThreadPool>> ThreadPool::Create(int threads) {
-  std::unique_ptr<ThreadPool> pool(new ThreadPool);
+  std::unique_ptr<ThreadPool> pool(new ThreadPool(std::max(threads, 1)));
   for (int thread = 1; thread < threads; ++thread) {
     ASSIGN_OR_RETURN(Thread worker, Thread::Start("anelm-cpu", [self = pool.get(), thread] {
                        self->Work(thread);
@@ -48,7 +49,9 @@ ThreadPool::~ThreadPool() {
   workers_.clear();
 }
 
-bool ThreadPool::HasTasks() const { return IsOpen(cursor_.load()); }
+bool ThreadPool::HasTasks() const {
+  return std::ranges::any_of(shares_, [](const Share& share) { return IsOpen(share.cursor); });
+}
 
 void ThreadPool::RunJob(int count, Job job) {
   if (count <= 1 || workers_.empty()) {
@@ -58,7 +61,12 @@ void ThreadPool::RunJob(int count, Job job) {
   const std::lock_guard turn(caller_mutex_);
   job_ = job;
   unfinished_.store(count, std::memory_order_relaxed);
-  cursor_.store(static_cast<uint64_t>(count) << 32);
+  for (int thread = threads() - 1; thread >= 0; --thread) {
+    const uint64_t end = FirstTask(thread + 1, count);
+    shares_[thread].cursor.store(end << 32 | FirstTask(thread, count), std::memory_order_release);
+  }
+  // A worker counts itself a sleeper before it looks for tasks for the last time.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   if (sleepers_.load() > 0) {
     const std::lock_guard lock(sleep_mutex_);
     wake_.notify_all();
@@ -70,12 +78,17 @@ void ThreadPool::RunJob(int count, Job job) {
 
 void ThreadPool::RunTasks(int thread) {
   int finished = 0;
-  uint64_t cursor = cursor_.load(std::memory_order_relaxed);
-  while (IsOpen(cursor)) {
-    if (!cursor_.compare_exchange_weak(cursor, cursor + 1, std::memory_order_acquire)) continue;
-    job_.call(job_.task, static_cast<int>(static_cast<uint32_t>(cursor)), thread);
-    ++finished;
-    cursor = cursor_.load(std::memory_order_relaxed);
+  for (int turn = 0; turn < threads(); ++turn) {
+    std::atomic<uint64_t>& share = shares_[(thread + turn) % threads()].cursor;
+    uint64_t cursor = share.load(std::memory_order_relaxed);
+    while (IsOpen(cursor)) {
+      const uint64_t rest = turn == 0 ? cursor + 1 : cursor - (uint64_t{1} << 32);
+      if (!share.compare_exchange_weak(cursor, rest, std::memory_order_acquire)) continue;
+      const auto task = static_cast<uint32_t>(turn == 0 ? cursor : rest >> 32);
+      job_.call(job_.task, static_cast<int>(task), thread);
+      ++finished;
+      cursor = share.load(std::memory_order_relaxed);
+    }
   }
   if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
 }
@@ -85,7 +98,7 @@ void ThreadPool::Work(int thread) {
   while (!stopping_) {
     RunTasks(thread);
     const Clock::time_point give_up = Clock::now() + kSpinTime;
-    while (!SpinBriefly([this] { return HasTasks(); })) {
+    while (!SpinBriefly([&] { return IsOpen(shares_[thread].cursor); }) && !HasTasks()) {
       if (Clock::now() < give_up) continue;
       std::unique_lock lock(sleep_mutex_);
       ++sleepers_;

@@ -13,8 +13,9 @@
 namespace anelmd::cpu {
 
 // Threads that last as long as the pool. They spin briefly between jobs, since a step is hundreds
-// of short ones, and then sleep. Tasks are claimed, not assigned, so a thread that the system has
-// set aside delays nobody.
+// of short ones, and then sleep. Each thread starts on its own share of a job's tasks, in order, so
+// that it reads memory in long runs. Then it takes from the ends of the others' shares, so a thread
+// that the system has set aside delays nobody.
 class ThreadPool {
  public:
   // `threads` counts the caller of Run().
@@ -24,7 +25,12 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  [[nodiscard]] int threads() const { return static_cast<int>(shares_.size()); }
+
+  // The first of `count` tasks that is in a thread's share.
+  [[nodiscard]] int FirstTask(int thread, int count) const {
+    return static_cast<int>((int64_t{thread} * count + threads() - 1) / threads());
+  }
 
   // Calls task(index, thread) for each index below `count`, and returns when all are done.
   // `thread` is below threads(), for choosing scratch memory. Callers take turns. A task must not
@@ -42,7 +48,7 @@ class ThreadPool {
     void (*call)(const void* task, int index, int thread) = nullptr;
   };
 
-  ThreadPool() = default;
+  explicit ThreadPool(int threads) : shares_(threads) {}
   void RunJob(int count, Job job);
   void RunTasks(int thread);
   void Work(int thread);
@@ -51,10 +57,14 @@ class ThreadPool {
   // Apple's cache lines are this long.
   static constexpr size_t kLine = 128;
 
-  // The job's task count in the upper half, and the next task in the lower. A thread reads `job_`
-  // only once it has claimed a task, and the job cannot change until that task is done.
-  alignas(kLine) std::atomic<uint64_t> cursor_ = 0;
-  Job job_;
+  // The end of its tasks in the upper half, and the next in the lower.
+  struct alignas(kLine) Share {
+    std::atomic<uint64_t> cursor = 0;
+  };
+
+  std::vector<Share> shares_;  // by thread
+  // A thread reads it only once it has claimed a task, and it cannot change until that is done.
+  alignas(kLine) Job job_;
   alignas(kLine) std::atomic<int> unfinished_ = 0;
   alignas(kLine) std::atomic<int> sleepers_ = 0;
   std::atomic<bool> stopping_ = false;
