@@ -19,20 +19,29 @@ class FloatRows {
       : rows_(rows),
         columns_(columns),
         stride_(RoundUp(columns, kBlock) + kLanes),
-        values_(rows * stride_) {}
+        values_(rows * stride_ / kLanes) {}
 
-  [[nodiscard]] float* Row(int row) { return values_.data() + row * stride_; }
-  [[nodiscard]] const float* Row(int row) const { return values_.data() + row * stride_; }
+  [[nodiscard]] float* Row(int row) {
+    return reinterpret_cast<float*>(values_.data()) + row * stride_;
+  }
+  [[nodiscard]] const float* Row(int row) const {
+    return reinterpret_cast<const float*>(values_.data()) + row * stride_;
+  }
   [[nodiscard]] int rows() const { return rows_; }
   [[nodiscard]] int columns() const { return columns_; }
   [[nodiscard]] int padded_columns() const { return RoundUp(columns_, kBlock); }
   [[nodiscard]] size_t stride() const { return stride_; }
 
  private:
+  // Aligned, so that threads which write different panels share no cache line.
+  struct alignas(kLanes * sizeof(float)) Vector {
+    float lanes[kLanes];
+  };
+
   int rows_ = 0;
   int columns_ = 0;
   size_t stride_ = 0;
-  std::vector<float> values_;
+  std::vector<Vector> values_;
 };
 
 // What a model's matrices multiply. Those of one model may differ.
@@ -49,12 +58,12 @@ class Activations {
         forms_(forms),
         blocks_per_row_(CeilDiv(columns, kBlock)),
         floats_(forms.floats ? rows : 0, columns),
-        blocks_(forms.quantized ? static_cast<size_t>(rows) * blocks_per_row_ : 0) {}
+        blocks_(forms.quantized ? rows * block_stride() : 0) {}
 
   // Sets whole blocks of a row. Threads may set different blocks at once.
   void Set(int row, int first_block, const float* values, int blocks) {
     if (forms_.quantized) {
-      kernels_.quantize(values, blocks, &blocks_[row * blocks_per_row_ + first_block]);
+      kernels_.quantize(values, blocks, &blocks_[row * block_stride() + first_block]);
     }
     if (forms_.floats) {
       std::copy_n(values, blocks * kBlock, floats_.Row(row) + first_block * kBlock);
@@ -64,6 +73,8 @@ class Activations {
 
   [[nodiscard]] const FloatRows& floats() const { return floats_; }
   [[nodiscard]] const ActivationBlock* blocks() const { return blocks_.data(); }
+  // Odd, for the same reason as that of FloatRows.
+  [[nodiscard]] size_t block_stride() const { return blocks_per_row_ | 1; }
 
  private:
   const Kernels& kernels_;

@@ -41,14 +41,14 @@ int AttentionStage::FirstKey(int position) const {
   return window == 0 ? 0 : std::max(0, position + 1 - window);
 }
 
-void AttentionStage::Plan(std::span<const PagedEntry> entries) {
+void AttentionStage::Plan(std::span<const Queries> entries) {
   tiles_.clear();
   int row = 0;
-  for (const PagedEntry& entry : entries) {
-    const int count = static_cast<int>(entry.tokens.size());
+  for (const Queries& entry : entries) {
+    const int count = entry.positions;
     for (int head = 0; head < layout_.heads(); ++head) {
       for (int first = 0; first < count; first += tile_positions_) {
-        const int position = entry.sequence->length + first;
+        const int position = entry.first_position + first;
         const int positions = std::min(tile_positions_, count - first);
         tiles_.push_back({entry.sequence, row + first, position, positions, head,
                           FirstKey(position) / kAttentionKeys,
@@ -81,17 +81,17 @@ void AttentionStage::Plan(std::span<const PagedEntry> entries) {
   }
 }
 
-void AttentionStage::Run(int layer, std::span<const PagedEntry> entries, const FloatRows& queries,
+void AttentionStage::Run(int layer, std::span<const Queries> entries, const FloatRows& queries,
                          FloatRows& output) {
   layer_ = layer;
   Plan(entries);
-  pool_.Run(static_cast<int>(tasks_.size()), [&](int task, int thread) {
-    RunTask(tasks_[task], scratch_[thread], queries, output);
-  });
+  pool_.Run(static_cast<int>(tasks_.size()),
+            [&](int task, int thread) { RunTask(task, scratch_[thread], queries, output); });
 }
 
-void AttentionStage::RunTask(const Task& task, Scratch& scratch, const FloatRows& queries,
+void AttentionStage::RunTask(int index, Scratch& scratch, const FloatRows& queries,
                              FloatRows& output) {
+  const Task& task = tasks_[index];
   const Tile& tile = tiles_[task.tile];
   const int rows = tile.positions * group_;
   const int width = group_ * head_dim_;
@@ -104,13 +104,13 @@ void AttentionStage::RunTask(const Task& task, Scratch& scratch, const FloatRows
     return partials_[tile.first_partial + block - tile.first_block];
   };
   if (split_) {
-    AttendBlock(tile, task.first_block, scratch, waiting(task.first_block));
+    AttendBlock(index, task.first_block, scratch, waiting(task.first_block));
     if (blocks_left_[task.tile].fetch_sub(1, std::memory_order_acq_rel) > 1) return;
   }
   Partial& total = scratch.total;
   std::fill_n(total.parts.begin(), rows, SoftmaxPart{0.0F, 0.0F});
   for (int block = tile.first_block; block < tile.last_block; ++block) {
-    if (!split_) AttendBlock(tile, block, scratch, scratch.block);
+    if (!split_) AttendBlock(index, block, scratch, scratch.block);
     Merge(split_ ? waiting(block) : scratch.block, rows, total);
   }
 
@@ -122,8 +122,8 @@ void AttentionStage::RunTask(const Task& task, Scratch& scratch, const FloatRows
   }
 }
 
-void AttentionStage::AttendBlock(const Tile& tile, int block, Scratch& scratch,
-                                 Partial& result) const {
+void AttentionStage::AttendBlock(int task, int block, Scratch& scratch, Partial& result) const {
+  const Tile& tile = tiles_[tasks_[task].tile];
   const int base = block * kAttentionKeys;
   for (int i = 0; i < tile.positions; ++i) {
     const int position = tile.first_position + i;
@@ -137,12 +137,23 @@ void AttentionStage::AttendBlock(const Tile& tile, int block, Scratch& scratch,
                          .head_dim = head_dim_,
                          .output = result.values.data(),
                          .parts = result.parts.data()};
-  const auto pages = std::span(tile.sequence->pages).subspan(base / kPageKeys);
-  for (size_t i = 0; i < std::min(pages.size(), std::size(attention.keys)); ++i) {
-    attention.keys[i] = pages[i]->data() + layout_.KeysOffset(layer_, tile.kv_head);
-    attention.values[i] = pages[i]->data() + layout_.ValuesOffset(layer_, tile.kv_head);
+  FindPages(tile, block, layout_.KeysOffset(layer_, tile.kv_head), attention.keys);
+  FindPages(tile, block, layout_.ValuesOffset(layer_, tile.kv_head), attention.values);
+  if (block + 1 < tasks_[task].last_block) {
+    FindPages(tile, block + 1, layout_.KeysOffset(layer_, tile.kv_head), attention.next_keys);
+  } else if (task + 1 < std::ssize(tasks_)) {
+    const Tile& next = tiles_[tasks_[task + 1].tile];
+    FindPages(next, tasks_[task + 1].first_block, layout_.KeysOffset(layer_, next.kv_head),
+              attention.next_keys);
   }
   kernels_.attend(attention);
+}
+
+void AttentionStage::FindPages(const Tile& tile, int block, size_t offset,
+                               std::span<const uint16_t*> out) {
+  const auto pages = std::span(tile.sequence->pages).subspan(block * out.size());
+  for (size_t i = 0; i < std::min(pages.size(), out.size()); ++i)
+    out[i] = pages[i]->data() + offset;
 }
 
 // A sum of zero marks a row that has seen no key.

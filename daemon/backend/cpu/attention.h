@@ -22,9 +22,14 @@ class AttentionStage {
   // All but `spec` must outlive it.
   AttentionStage(const Kernels& kernels, ThreadPool& pool, const ModelSpec& spec);
 
-  // `queries` has a row for each token of `entries`, in order, whose keys and values are already
-  // in the pages.
-  void Run(int layer, std::span<const PagedEntry> entries, const FloatRows& queries,
+  // Consecutive positions of a sequence, whose keys and values are already in its pages.
+  struct Queries {
+    const PagedSequence* sequence;
+    int first_position, positions;
+  };
+
+  // `queries` and `output` have a row for each position of `entries`, in order.
+  void Run(int layer, std::span<const Queries> entries, const FloatRows& queries,
            FloatRows& output);
 
  private:
@@ -49,9 +54,11 @@ class AttentionStage {
     Partial block, total;
   };
 
-  void Plan(std::span<const PagedEntry> entries);
-  void RunTask(const Task& task, Scratch& scratch, const FloatRows& queries, FloatRows& output);
-  void AttendBlock(const Tile& tile, int block, Scratch& scratch, Partial& result) const;
+  void Plan(std::span<const Queries> entries);
+  void RunTask(int index, Scratch& scratch, const FloatRows& queries, FloatRows& output);
+  void AttendBlock(int task, int block, Scratch& scratch, Partial& result) const;
+  // Gives where a block's pages hold what lies at `offset`.
+  static void FindPages(const Tile& tile, int block, size_t offset, std::span<const uint16_t*> out);
   void Merge(const Partial& next, int rows, Partial& total) const;
   [[nodiscard]] Partial NewPartial() const;
   [[nodiscard]] int FirstKey(int position) const;

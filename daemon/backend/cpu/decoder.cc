@@ -1,6 +1,7 @@
 #include "daemon/backend/cpu/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -15,6 +16,9 @@ constexpr int kBlockPanels = kBlock / kLanes;
 constexpr int kHeldGates = Decoder::kMaxRows * 2 * kBlock;
 
 int Blocks(const PackedLinear& linear) { return linear.weight.panels() / kBlockPanels; }
+
+// The weights that a task should read at least, when memory is the limit.
+constexpr size_t kRunBytes = 400 * kKiB;
 
 // Rows to a task. Sixteen keys share their cache lines.
 constexpr int kTaskRows = 16;
@@ -54,65 +58,95 @@ void Decoder::ForEachRow(const Work& work) {
   });
 }
 
-// Calls work(first, last, scratch) on ranges that cover `count` blocks of outputs, two at a time.
-// Few rows wait on memory, which likes long runs; many rows wait on arithmetic, which likes even
-// shares.
+// Calls work(first, last, scratch) on ranges that cover `count` blocks of outputs, whose weights
+// take `bytes`. Few rows wait on memory, which likes long runs; many rows wait on arithmetic, which
+// likes even shares.
 template <typename Work>
-void Decoder::ForEachRange(int count, int rows, const Work& work) {
-  const int pairs = CeilDiv(count, 2);
-  const int tasks = std::min(pairs, pool_.threads() * (rows < 8 ? 2 : 16));
+void Decoder::ForEachRange(int count, size_t bytes, const Work& work) {
+  const int threads = pool_.threads();
+  const int runs = static_cast<int>(std::clamp<size_t>(bytes / threads / kRunBytes, 1, 16));
+  const int each = rows_ < 8 ? runs : CeilDiv(count, 2 * threads);
+  const int tasks = std::min(count, each * threads);
+  // Kernels like four panels together, so long ranges have an even number of blocks.
+  const int unit = count >= 10 * tasks ? 2 : 1;
   pool_.Run(tasks, [&](int task, int thread) {
-    const auto edge = [&](int index) { return std::min(count, index * pairs / tasks * 2); };
+    const auto edge = [&](int64_t index) {
+      return std::min(count, static_cast<int>(index * CeilDiv(count, unit) / tasks) * unit);
+    };
     work(edge(task), edge(task + 1), scratch_[thread]);
   });
 }
 
 absl::StatusOr<Logits> Decoder::Forward(std::span<const PagedEntry> entries) {
   const auto unwanted = [](const PagedEntry& entry) { return entry.unwanted && *entry.unwanted; };
-  Embed(entries);
+  ListRows(entries);
+  ForEachRow([this](int row, Scratch& /*own*/) { Embed(row); });
   for (int layer = 0; layer < spec_.layers; ++layer) {
     if (std::ranges::all_of(entries, unwanted)) {
       return MakeError(Reason::kCancelled, "the request was cancelled");
     }
     RunLayer(layer, entries);
   }
-  return ComputeLogits(entries);
+  return ComputeLogits();
 }
 
-void Decoder::Embed(std::span<const PagedEntry> entries) {
-  const int pairs = spec_.head_dim / 2;
+void Decoder::ListRows(std::span<const PagedEntry> entries) {
   rows_ = 0;
+  queries_.clear();
   for (const PagedEntry& entry : entries) {
     int position = entry.sequence->length;
+    queries_.push_back({entry.sequence, position, static_cast<int>(entry.tokens.size())});
     for (const TokenId token : entry.tokens) {
-      std::fill_n(hidden_.Row(rows_), spec_.hidden_size, 0.0F);
-      model_->embedding.weight.UnpackRow(token, delta_.Row(rows_));
-      places_[rows_] = {entry.sequence->pages[position / kPageTokens]->data(),
-                        position % kPageTokens};
-      float* rotation = rotations_.Row(rows_);
-      for (int i = 0; i < pairs; ++i) {
-        const float angle = static_cast<float>(position) * spec_.rope.inverse_frequencies[i];
-        rotation[i] = std::cos(angle) * spec_.rope.attention_factor;
-        rotation[pairs + i] = std::sin(angle) * spec_.rope.attention_factor;
-      }
+      places_[rows_++] = {entry.sequence->pages[position / kPageTokens]->data(), position, token};
       ++position;
-      ++rows_;
+    }
+  }
+}
+
+void Decoder::Embed(int row) {
+  std::fill_n(hidden_.Row(row), spec_.hidden_size, 0.0F);
+  model_->embedding.weight.UnpackRow(places_[row].token, delta_.Row(row));
+  const int pairs = spec_.head_dim / 2;
+  float* rotation = rotations_.Row(row);
+  for (int i = 0; i < pairs; ++i) {
+    const float angle =
+        static_cast<float>(places_[row].position) * spec_.rope.inverse_frequencies[i];
+    rotation[i] = std::cos(angle) * spec_.rope.attention_factor;
+    rotation[pairs + i] = std::sin(angle) * spec_.rope.attention_factor;
+  }
+}
+
+// Once the last layer's keys and values are written, only rows with logits have more to do.
+void Decoder::KeepLogitRows(std::span<const PagedEntry> entries) {
+  rows_ = 0;
+  int end = 0;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    const int kept = entries[i].logit_rows;
+    end += queries_[i].positions;
+    queries_[i].first_position += queries_[i].positions - kept;
+    queries_[i].positions = kept;
+    for (int row = end - kept; row < end; ++row, ++rows_) {
+      if (row == rows_) continue;
+      std::copy_n(hidden_.Row(row), hidden_.columns(), hidden_.Row(rows_));
+      std::copy_n(qkv_.Row(row), key_column_, qkv_.Row(rows_));
     }
   }
 }
 
 void Decoder::RunLayer(int index, std::span<const PagedEntry> entries) {
   const PackedLayer& layer = model_->layers[index];
-  ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.attention_norm, row, own); });
-  Project({&layer.query, &layer.key, &layer.value}, hidden_input_, rows_, qkv_);
+  ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.attention_norm, own); });
+  Project({&layer.query, &layer.key, &layer.value}, hidden_input_, qkv_);
   ForEachRow([&](int row, Scratch& own) { PlaceHeads(index, row, own); });
-  attention_.Run(index, entries, qkv_, attended_);
+  if (index == spec_.layers - 1) KeepLogitRows(entries);
+  if (rows_ == 0) return;
+  attention_.Run(index, queries_, qkv_, attended_);
   ForEachRow([&](int row, Scratch& /*own*/) { attended_input_.SetRow(row, attended_.Row(row)); });
-  Project({&layer.attention_output}, attended_input_, rows_, delta_);
+  Project({&layer.attention_output}, attended_input_, delta_);
 
-  ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.ffn_norm, row, own); });
+  ForEachRow([&](int row, Scratch& own) { AddAndNormalize(row, layer.ffn_norm, own); });
   FeedForward(layer);
-  Project({&layer.down}, ffn_input_, rows_, delta_);
+  Project({&layer.down}, ffn_input_, delta_);
 }
 
 // Makes a row's queries ready for attention, and writes its keys and values to their page.
@@ -139,54 +173,48 @@ void Decoder::PlaceHeads(int layer, int row, Scratch& scratch) {
     kernels_.to_half(head, padded, scratch.key.data());
     take(value_column_ + index * size, {});
     kernels_.to_half(head, padded, scratch.value.data());
-    layout_.Write(places_[row].page, layer, index, places_[row].slot, scratch.key.data(),
-                  scratch.value.data());
+    layout_.Write(places_[row].page, layer, index, places_[row].position % kPageTokens,
+                  scratch.key.data(), scratch.value.data());
   }
 }
 
 void Decoder::FeedForward(const PackedLayer& layer) {
   const int most_blocks = kHeldGates / rows_ / (2 * kBlock) * 2;
-  ForEachRange(Blocks(layer.gate), rows_, [&](int first, int last, Scratch& own) {
-    for (int block = first; block < last; block += most_blocks) {
-      const int blocks = std::min(most_blocks, last - block);
-      const int width = blocks * kBlock;
-      float* gates = own.gates_and_ups.Row(0);
-      float* ups = own.gates_and_ups.Row(1);
-      ProjectBlocks(layer.gate, hidden_input_, rows_, block, blocks, gates, width);
-      ProjectBlocks(layer.up, hidden_input_, rows_, block, blocks, ups, width);
-      kernels_.swiglu(gates, ups, rows_ * width, gates);
-      for (int row = 0; row < rows_; ++row) ffn_input_.Set(row, block, gates + row * width, blocks);
-    }
-  });
+  ForEachRange(Blocks(layer.gate), layer.gate.weight.bytes(),
+               [&](int first, int last, Scratch& own) {
+                 for (int block = first; block < last; block += most_blocks) {
+                   const int blocks = std::min(most_blocks, last - block);
+                   const int width = blocks * kBlock;
+                   float* gates = own.gates_and_ups.Row(0);
+                   float* ups = own.gates_and_ups.Row(1);
+                   ProjectBlocks(layer.gate, hidden_input_, block, blocks, gates, width);
+                   ProjectBlocks(layer.up, hidden_input_, block, blocks, ups, width);
+                   kernels_.swiglu(gates, ups, rows_ * width, gates);
+                   for (int row = 0; row < rows_; ++row)
+                     ffn_input_.Set(row, block, gates + row * width, blocks);
+                 }
+               });
 }
 
-Logits Decoder::ComputeLogits(std::span<const PagedEntry> entries) {
-  std::vector<bool> finite;
-  int end = 0;
-  for (const PagedEntry& entry : entries) {
-    end += static_cast<int>(entry.tokens.size());
-    for (int row = end - entry.logit_rows; row < end; ++row) {
-      const int input_row = static_cast<int>(finite.size());
-      finite.push_back(AddAndNormalize(row, model_->final_norm, input_row, scratch_[0]));
-    }
-  }
-  const int count = static_cast<int>(finite.size());
-  if (count > logits_.rows()) logits_ = FloatRows(count, spec_.vocab_size);
-  if (count > 0) Project({&model_->head}, hidden_input_, count, logits_);
+Logits Decoder::ComputeLogits() {
+  std::array<bool, kMaxLogitRows> finite{};
+  ForEachRow(
+      [&](int row, Scratch& own) { finite[row] = AddAndNormalize(row, model_->final_norm, own); });
+  if (rows_ > logits_.rows()) logits_ = FloatRows(rows_, spec_.vocab_size);
+  if (rows_ > 0) Project({&model_->head}, hidden_input_, logits_);
   // Quantising would otherwise hide an overflow.
-  for (int row = 0; row < count; ++row) {
+  for (int row = 0; row < rows_; ++row) {
     if (!finite[row]) logits_.Row(row)[0] = std::numeric_limits<float>::quiet_NaN();
   }
   return {logits_.Row(0), logits_.stride(), spec_.vocab_size};
 }
 
-bool Decoder::AddAndNormalize(int row, std::span<const float> gain, int input_row,
-                              Scratch& scratch) {
+bool Decoder::AddAndNormalize(int row, std::span<const float> gain, Scratch& scratch) {
   float* hidden = hidden_.Row(row);
   const float* delta = delta_.Row(row);
   for (size_t i = 0; i < gain.size(); ++i) hidden[i] += delta[i];
   const bool finite = Normalize(hidden, gain, scratch.row.Row(0));
-  hidden_input_.SetRow(input_row, scratch.row.Row(0));
+  hidden_input_.SetRow(row, scratch.row.Row(0));
   return finite;
 }
 
@@ -212,16 +240,20 @@ void Decoder::Rotate(int row, float* head) const {
 }
 
 void Decoder::Project(std::initializer_list<const PackedLinear*> linears, const Activations& input,
-                      int rows, FloatRows& output) {
+                      FloatRows& output) {
   int blocks = 0;
-  for (const PackedLinear* linear : linears) blocks += Blocks(*linear);
-  ForEachRange(blocks, rows, [&](int first, int last, Scratch& /*own*/) {
+  size_t bytes = 0;
+  for (const PackedLinear* linear : linears) {
+    blocks += Blocks(*linear);
+    bytes += linear->weight.bytes();
+  }
+  ForEachRange(blocks, bytes, [&](int first, int last, Scratch& /*own*/) {
     int start = 0;
     for (const PackedLinear* linear : linears) {
       const int from = std::max(first, start);
       const int to = std::min(last, start + Blocks(*linear));
       if (from < to) {
-        ProjectBlocks(*linear, input, rows, from - start, to - from, output.Row(0) + from * kBlock,
+        ProjectBlocks(*linear, input, from - start, to - from, output.Row(0) + from * kBlock,
                       output.stride());
       }
       start += Blocks(*linear);
@@ -229,13 +261,13 @@ void Decoder::Project(std::initializer_list<const PackedLinear*> linears, const 
   });
 }
 
-void Decoder::ProjectBlocks(const PackedLinear& linear, const Activations& input, int rows,
-                            int first_block, int blocks, float* output, size_t stride) const {
-  linear.weight.Multiply(kernels_, input, rows, first_block * kBlockPanels, blocks * kBlockPanels,
+void Decoder::ProjectBlocks(const PackedLinear& linear, const Activations& input, int first_block,
+                            int blocks, float* output, size_t stride) const {
+  linear.weight.Multiply(kernels_, input, rows_, first_block * kBlockPanels, blocks * kBlockPanels,
                          output, stride);
   if (linear.bias.empty()) return;
   const float* bias = &linear.bias[first_block * kBlock];
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < rows_; ++row) {
     for (int i = 0; i < blocks * kBlock; ++i) output[row * stride + i] += bias[i];
   }
 }

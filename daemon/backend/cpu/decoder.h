@@ -29,7 +29,8 @@ class Decoder {
  private:
   struct RowPlace {
     uint16_t* page;
-    int slot;
+    int position;
+    TokenId token;
   };
   struct Scratch {
     FloatRows row;   // one hidden row
@@ -38,27 +39,29 @@ class Decoder {
     std::vector<uint16_t> key, value;
   };
 
-  void Embed(std::span<const PagedEntry> entries);
+  void ListRows(std::span<const PagedEntry> entries);
+  void Embed(int row);
+  void KeepLogitRows(std::span<const PagedEntry> entries);
   void RunLayer(int index, std::span<const PagedEntry> entries);
   void PlaceHeads(int layer, int row, Scratch& scratch);
   void FeedForward(const PackedLayer& layer);
-  Logits ComputeLogits(std::span<const PagedEntry> entries);
+  Logits ComputeLogits();
 
-  // Adds the last block's output to a hidden row, and sets an input row to its norm. False if
+  // Adds the last block's output to a hidden row, and sets the input row to its norm. False if
   // the hidden row is not finite.
-  bool AddAndNormalize(int row, std::span<const float> gain, int input_row, Scratch& scratch);
+  bool AddAndNormalize(int row, std::span<const float> gain, Scratch& scratch);
   bool Normalize(const float* x, std::span<const float> gain, float* out) const;
   void Rotate(int row, float* head) const;
 
   // Puts the outputs side by side, each padded to whole blocks.
   void Project(std::initializer_list<const PackedLinear*> linears, const Activations& input,
-               int rows, FloatRows& output);
-  void ProjectBlocks(const PackedLinear& linear, const Activations& input, int rows,
-                     int first_block, int blocks, float* output, size_t stride) const;
+               FloatRows& output);
+  void ProjectBlocks(const PackedLinear& linear, const Activations& input, int first_block,
+                     int blocks, float* output, size_t stride) const;
   template <typename Work>
   void ForEachRow(const Work& work);
   template <typename Work>
-  void ForEachRange(int count, int rows, const Work& work);
+  void ForEachRange(int count, size_t bytes, const Work& work);
 
   const Kernels& kernels_;
   ThreadPool& pool_;
@@ -69,6 +72,7 @@ class Decoder {
 
   int rows_ = 0;
   std::vector<RowPlace> places_;
+  std::vector<AttentionStage::Queries> queries_;
   FloatRows rotations_;  // each row's cosines, then its sines
   FloatRows hidden_, delta_;
   int key_column_, value_column_;  // in `qkv_`

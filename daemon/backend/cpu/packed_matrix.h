@@ -8,15 +8,13 @@
 
 namespace anelmd::cpu {
 
-// Null unless the format is a narrow one.
-constexpr const NarrowLayout* NarrowLayoutOf(WeightFormat format) {
-  return format < WeightFormat::kInt8 ? &kNarrowLayouts[static_cast<int>(format)] : nullptr;
+// Null unless the format is a quantised one.
+constexpr const QuantLayout* QuantLayoutOf(WeightFormat format) {
+  return format < WeightFormat::kF16 ? &kQuantLayouts[static_cast<int>(format)] : nullptr;
 }
 
 // Whether it multiplies quantised inputs, or floats.
-constexpr bool IsQuantized(WeightFormat format) {
-  return format != WeightFormat::kF16 && format != WeightFormat::kBf16;
-}
+constexpr bool IsQuantized(WeightFormat format) { return format < WeightFormat::kF16; }
 
 // A weight matrix as the kernels read it: panels of 16 rows, one after another. Rows of zeros make
 // up an even number of panels. It does not own its memory.

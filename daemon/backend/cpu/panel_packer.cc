@@ -14,19 +14,15 @@ namespace {
 
 static_assert(kBlock == QuantBlock::kValues);
 
-bool PackInt8(const Kernels& kernels, const FloatRows& rows, Int8WeightBlock* panel) {
-  for (int block = 0; block < rows.padded_columns() / kBlock; ++block) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      ActivationBlock quantized;
-      kernels.quantize(rows.Row(lane) + block * kBlock, 1, &quantized);
-      if (quantized.scale > kMaxHalf) return false;
-      panel[block].scales[lane] = FloatToHalf(quantized.scale);
-      for (int group = 0; group < kBlock / 4; ++group) {
-        std::memcpy(panel[block].quants[group][lane], quantized.quants + 4 * group, 4);
-      }
-    }
-  }
-  return true;
+// Empty if a value is too large.
+std::optional<QuantBlock> QuantizeInt8(const Kernels& kernels, const float* values) {
+  ActivationBlock quantized;
+  kernels.quantize(values, 1, &quantized);
+  if (quantized.scale > kMaxHalf) return std::nullopt;
+  QuantBlock block;
+  block.scale = FloatToHalf(quantized.scale);
+  std::ranges::copy(quantized.quants, block.quants.begin());
+  return block;
 }
 
 bool PackF16(const Kernels& kernels, const FloatRows& rows, uint16_t* panel) {
@@ -49,15 +45,8 @@ void PackBf16(const FloatRows& rows, uint16_t* panel) {
   }
 }
 
-void PutInt8(const QuantBlock& block, int lane, Int8WeightBlock& out) {
-  out.scales[lane] = block.scale;
-  for (int group = 0; group < kGroups; ++group) {
-    std::memcpy(out.quants[group][lane], &block.quants[4 * group], 4);
-  }
-}
-
-void PutNarrow(const NarrowLayout& layout, const QuantBlock& block, int index, int lane,
-               std::byte* panel) {
+void PutBlock(const QuantLayout& layout, const QuantBlock& block, int index, int lane,
+              std::byte* panel) {
   std::byte* run = panel + static_cast<size_t>(index / layout.run_blocks) * layout.run_bytes;
   std::memcpy(run + 2 * lane, &block.scale, 2);
   if (layout.has_offsets) std::memcpy(run + 2 * (kLanes + lane), &block.offset, 2);
@@ -65,10 +54,13 @@ void PutNarrow(const NarrowLayout& layout, const QuantBlock& block, int index, i
   std::array<uint8_t, kBlock> quants{};
   for (int i = 0; i < kBlock; ++i) quants[i] = block.quants[i] + layout.zero;
   const auto groups = std::bit_cast<std::array<uint32_t, kGroups>>(quants);
-  std::array<uint32_t, 6> planes{};
-  for (int group = 0; group < kGroups; ++group) {
-    for (const Piece& piece : kPieces[layout.bits - 4][group]) {
-      planes[piece.plane] |= (groups[group] & piece.mask * 0x01010101U) << piece.shift;
+  std::array<uint32_t, kGroups> planes = groups;
+  if (layout.bits < 8) {
+    planes.fill(0);
+    for (int group = 0; group < kGroups; ++group) {
+      for (const Piece& piece : kPieces[layout.bits - 4][group]) {
+        planes[piece.plane] |= (groups[group] & piece.mask * 0x01010101U) << piece.shift;
+      }
     }
   }
   std::byte* out = run + layout.head_bytes + index % layout.run_blocks * layout.block_bytes;
@@ -159,9 +151,6 @@ absl::Status PanelPacker::ReadFloats(int first_row, int rows) {
 }
 
 bool PanelPacker::PackFloats(int rows, std::byte* out) {
-  if (format_ == WeightFormat::kInt8) {
-    return PackInt8(kernels_, rows_, reinterpret_cast<Int8WeightBlock*>(out));
-  }
   if (format_ == WeightFormat::kF16) {
     return PackF16(kernels_, rows_, reinterpret_cast<uint16_t*>(out));
   }
@@ -171,7 +160,9 @@ bool PanelPacker::PackFloats(int rows, std::byte* out) {
   }
   for (int row = 0; row < rows; ++row) {
     for (int index = 0; index < row_blocks_; ++index) {
-      const std::optional<QuantBlock> block = QuantizeInt4(rows_.Row(row) + index * kBlock);
+      const float* values = rows_.Row(row) + index * kBlock;
+      const std::optional<QuantBlock> block =
+          format_ == WeightFormat::kInt8 ? QuantizeInt8(kernels_, values) : QuantizeInt4(values);
       if (!block) return false;
       blocks_[row * row_blocks_ + index] = *block;
     }
@@ -181,16 +172,12 @@ bool PanelPacker::PackFloats(int rows, std::byte* out) {
 }
 
 void PanelPacker::PackBlocks(int rows, std::byte* out) {
-  const NarrowLayout* layout = NarrowLayoutOf(format_);
+  const QuantLayout& layout = *QuantLayoutOf(format_);
   for (int index = 0; index < row_blocks_; ++index) {
     for (int lane = 0; lane < rows; ++lane) {
       QuantBlock& block = blocks_[lane * row_blocks_ + index];
       if (tensor_.type == ElementType::kQ3K) MakeUnsigned(block);
-      if (layout != nullptr) {
-        PutNarrow(*layout, block, index, lane, out);
-      } else {
-        PutInt8(block, lane, reinterpret_cast<Int8WeightBlock*>(out)[index]);
-      }
+      PutBlock(layout, block, index, lane, out);
     }
   }
 }

@@ -11,7 +11,7 @@
 #include <random>
 #include <vector>
 
-#include "daemon/backend/cpu/kernels/narrow_block.h"
+#include "daemon/backend/cpu/kernels/panel_block.h"
 #include "daemon/base/half.h"
 #include "tests/backend/kernels/kernels_under_test.h"
 
@@ -52,11 +52,11 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
   // `choose(kernels)` gives the function.
   template <typename Choose, typename Input, typename Weight, typename Exact>
   void CheckProducts(const Choose& choose, Product<Input, Weight> product, const Exact& exact) {
-    constexpr bool kNarrow = std::is_same_v<Weight, uint8_t>;
+    constexpr bool kQuantized = std::is_same_v<Weight, uint8_t>;
     product.output_stride = kMostPanels * kLanes + 3;
     for (product.rows = 1; product.rows <= kMostRows; ++product.rows) {
       for (const int panels : {1, 2, 3, kMostPanels - 1, kMostPanels}) {
-        if (kNarrow && panels % 2 != 0) continue;
+        if (kQuantized && panels % 2 != 0) continue;
         SCOPED_TRACE(::testing::Message() << product.rows << " rows, " << panels << " panels");
         product.panels = panels;
         std::vector<float> actual(kMostRows * product.output_stride, -7.0F);
@@ -69,7 +69,7 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
         for (int column = 0; column < panels * kLanes; ++column) {
           const auto [sum, magnitudes] = exact(product.rows - 1, column);
           ASSERT_NEAR(actual[(product.rows - 1) * product.output_stride + column], sum,
-                      SumTolerance((kNarrow ? 4 : 1) * product.depth + 1, magnitudes));
+                      SumTolerance((kQuantized ? 4 : 1) * product.depth + 1, magnitudes));
         }
       }
     }
@@ -95,7 +95,7 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
   void CheckAttention(int head_dim, const std::vector<KeyRange>& ranges);
 
   static constexpr int kMostRows = 13;
-  static constexpr int kMostPanels = 7;
+  static constexpr int kMostPanels = 11;
   static constexpr int kDepth = 37;
 
   const Kernels& kernels_ = *GetParam();
@@ -114,60 +114,28 @@ TEST_P(KernelsTest, QuantizingErrsByAtMostHalfAStep) {
   for (size_t i = 0; i < x.size(); ++i) {
     const ActivationBlock& block = actual[i / kBlock];
     EXPECT_EQ(block.scale, twin[i / kBlock].scale);
-    EXPECT_EQ(block.negated_sums[i % 3], twin[i / kBlock].negated_sums[i % 3]);
-    EXPECT_EQ(block.value_sums[i % 3], twin[i / kBlock].value_sums[i % 3]);
+    EXPECT_EQ(block.value_sum, twin[i / kBlock].value_sum);
     EXPECT_EQ(block.quants[i % kBlock], twin[i / kBlock].quants[i % kBlock]);
     EXPECT_NEAR(block.scale * block.quants[i % kBlock], x[i], 0.5001F * block.scale + 1e-30F);
   }
 }
 
-TEST_P(KernelsTest, Int8ProductsAreExactWithinABlock) {
-  constexpr int kBlocks = 3;
-  std::vector<float> x = Normal(kMostRows * kBlocks * kBlock);
-  // The extremes, which would saturate a careless 16-bit sum.
-  for (int row = 0; row < kMostRows; ++row) {
-    std::fill_n(&x[row * kBlocks * kBlock], kBlock, row % 2 == 0 ? 1.0F : -1.0F);
-  }
-  std::vector<ActivationBlock> input(kMostRows * kBlocks);
-  kernels_.quantize(x.data(), kMostRows * kBlocks, input.data());
-  std::vector<Int8WeightBlock> weights(kMostPanels * kBlocks);
-  for (Int8WeightBlock& block : weights) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      block.scales[lane] = Halves(1)[0];
-      for (int i = 0; i < kBlock; ++i) {
-        const int any = static_cast<int>(random_() % 255) - 127;
-        block.quants[i / 4][lane][i % 4] = static_cast<int8_t>(lane < 2 ? 127 - 255 * lane : any);
-      }
-    }
-  }
-  const Int8Product product = {input.data(), kBlocks, 0, kBlocks, weights.data()};
-  CheckProducts(&Kernels::multiply_int8, product, [&](int row, int column) {
-    std::pair<double, double> result;
-    for (int b = 0; b < kBlocks; ++b) {
-      const ActivationBlock& a = input[row * kBlocks + b];
-      const Int8WeightBlock& w = weights[column / kLanes * kBlocks + b];
-      int sum = 0;
-      for (int i = 0; i < kBlock; ++i) sum += a.quants[i] * w.quants[i / 4][column % kLanes][i % 4];
-      const double term = sum * (double{a.scale} * HalfToFloat(w.scales[column % kLanes]));
-      result = {result.first + term, result.second + std::abs(term)};
-    }
-    return result;
-  });
-}
-
-TEST_P(KernelsTest, NarrowProductsAreExactWithinASpan) {
-  for (int format = 0; format < kNarrowFormats; ++format) {
+TEST_P(KernelsTest, QuantizedProductsAreExactWithinASpan) {
+  for (int format = 0; format < kQuantFormats; ++format) {
     SCOPED_TRACE(::testing::Message() << "format " << format);
-    const NarrowLayout& layout = kNarrowLayouts[format];
-    const int blocks = 2 * layout.run_blocks;
+    const QuantLayout& layout = kQuantLayouts[format];
+    // More than the eight that are unpacked together.
+    const int runs = layout.has_steps ? 2 : 10;
+    const int blocks = runs * layout.run_blocks;
     std::vector<float> x = Normal(kMostRows * blocks * kBlock);
-    std::vector<uint8_t> weights(kMostPanels * 2 * layout.run_bytes);
+    std::vector<uint8_t> weights(kMostPanels * runs * layout.run_bytes);
     for (uint8_t& byte : weights) byte = random_();
     for (size_t run = 0; run < weights.size(); run += layout.run_bytes) {
       std::memcpy(&weights[run], Halves(2 * kLanes).data(), layout.head_bytes);
       // With the inputs below, the extremes, which would overflow a careless 16-bit sum.
       for (int plane = 0; plane < layout.bits; ++plane) {
         std::fill_n(&weights[run + layout.head_bytes + plane * kPlaneBytes], 4, 0xFF);
+        std::fill_n(&weights[run + layout.head_bytes + plane * kPlaneBytes + 4], 4, 0);
       }
     }
     for (int row = 0; row < kMostRows; ++row) {
@@ -176,14 +144,14 @@ TEST_P(KernelsTest, NarrowProductsAreExactWithinASpan) {
     std::vector<ActivationBlock> input(kMostRows * blocks);
     kernels_.quantize(x.data(), kMostRows * blocks, input.data());
 
-    const auto choose = [format](const Kernels& set) { return set.multiply_narrow[format]; };
-    const NarrowProduct product = {input.data(), static_cast<size_t>(blocks), 0, blocks,
-                                   weights.data()};
+    const auto choose = [format](const Kernels& set) { return set.multiply_quantized[format]; };
+    const QuantProduct product = {input.data(), static_cast<size_t>(blocks), 0, blocks,
+                                  weights.data()};
     CheckProducts(choose, product, [&](int row, int column) {
       std::pair<double, double> result;
       for (int i = 0; i < blocks * kBlock; ++i) {
-        const NarrowBlock w(layout, &weights[column / kLanes * 2 * layout.run_bytes], i / kBlock,
-                            column % kLanes);
+        const PanelBlock w(layout, &weights[column / kLanes * runs * layout.run_bytes], i / kBlock,
+                           column % kLanes);
         const ActivationBlock& a = input[row * blocks + i / kBlock];
         const double value = double{a.scale} * a.quants[i % kBlock];
         const double scaled = double{w.Scale(i % kBlock / layout.span)} * w.Quant(i % kBlock);

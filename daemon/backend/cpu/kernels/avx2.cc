@@ -6,10 +6,12 @@ namespace {
 
 // 16 lanes are two of the 16 registers.
 struct Avx2 {
-  static constexpr int kInt8Rows = 2;
-  static constexpr int kInt8Vectors = 4;
-  static constexpr int kNarrowRows = 4;
-  static constexpr int kNarrowVectors = 4;
+  static constexpr int kStreams = 4;
+  static constexpr int kByteRows = 2;
+  static constexpr int kNarrowRows = 6;
+  static constexpr int kQuantVectors = 4;
+  static constexpr int32_t kSumBias = simd::kFloatBias;
+  static constexpr bool kSignedBytes = false;
   static constexpr bool kSumsPairs = true;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 6;
@@ -96,41 +98,28 @@ struct Avx2 {
     return simd::LargestOfEight(_mm256_max_ps(x.low, x.high));
   }
 
-  static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
+  static ANELM_INLINE Weights LoadWeights(const uint8_t* p) {
     const auto* in = reinterpret_cast<const __m256i*>(p);
     return {_mm256_loadu_si256(in), _mm256_loadu_si256(in + 1)};
   }
+  static ANELM_INLINE int32_t SumOfBytes(const int8_t* p) { return simd::SumOfSixteen(p); }
   static ANELM_INLINE void PrepareDot(ActivationBlock& input) { simd::SplitSigns(input); }
-  static ANELM_INLINE Ints StartDot(const ActivationBlock& input) {
-    return {_mm256_set1_epi32(input.first_sum), _mm256_set1_epi32(input.first_sum)};
+  static ANELM_INLINE Floats Scaled(Ints sums, const ActivationBlock& input) {
+    return Fma({_mm256_castsi256_ps(sums.low), _mm256_castsi256_ps(sums.high)}, Splat(input.scale),
+               Splat(input.scaled_bias));
   }
-  static ANELM_INLINE __m256i DotHalf(__m256i sums, __m256i weights, __m256i magnitudes,
-                                      __m256i signs) {
-    const __m256i pairs = _mm256_maddubs_epi16(magnitudes, _mm256_xor_si256(weights, signs));
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    ANELM_FINISH(sums);
-    return sums;
-  }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
-                               int group) {
-    const __m256i magnitudes = _mm256_set1_epi32(simd::GroupOfFour(input.magnitudes, group));
-    const __m256i signs = _mm256_set1_epi32(simd::GroupOfFour(input.signs, group));
-    return {DotHalf(sums.low, weights.low, magnitudes, signs),
-            DotHalf(sums.high, weights.high, magnitudes, signs)};
-  }
-
   static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
     const auto* low = reinterpret_cast<const __m128i*>(p);
     const auto* high = reinterpret_cast<const __m128i*>(p + 8);
     return ToFloats(
         {_mm256_cvtepi8_epi32(_mm_loadl_epi64(low)), _mm256_cvtepi8_epi32(_mm_loadl_epi64(high))});
   }
-  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
-    const __m256i all = _mm256_slli_epi32(_mm256_set1_epi32(x), shift);
-    return {all, all};
+  static ANELM_INLINE Ints SplatInt(int32_t x) {
+    return {_mm256_set1_epi32(x), _mm256_set1_epi32(x)};
   }
   static ANELM_INLINE Weights Bits(const uint8_t* p, int shift, int mask) {
-    const Weights plane = LoadWeights(reinterpret_cast<const int8_t*>(p));
+    const Weights plane = LoadWeights(p);
+    if (mask == 0xFF) return plane;
     const __m256i masks = _mm256_set1_epi8(static_cast<char>(mask));
     return {_mm256_and_si256(_mm256_srli_epi16(plane.low, shift), masks),
             _mm256_and_si256(_mm256_srli_epi16(plane.high, shift), masks)};
@@ -142,6 +131,12 @@ struct Avx2 {
     const __m256i quants = _mm256_set1_epi32(simd::GroupOfFour(input.quants, group));
     return {_mm256_maddubs_epi16(weights.low, quants), _mm256_maddubs_epi16(weights.high, quants)};
   }
+  static ANELM_INLINE Ints BytePairs(Weights weights, const ActivationBlock& input, int group) {
+    const __m256i magnitudes = _mm256_set1_epi32(simd::GroupOfFour(input.magnitudes, group));
+    const __m256i signs = _mm256_set1_epi32(simd::GroupOfFour(input.signs, group));
+    return {_mm256_maddubs_epi16(magnitudes, _mm256_xor_si256(weights.low, signs)),
+            _mm256_maddubs_epi16(magnitudes, _mm256_xor_si256(weights.high, signs))};
+  }
   static ANELM_INLINE Ints AddPairs(Ints a, Ints b) {
     __m256i low = _mm256_add_epi16(a.low, b.low);
     ANELM_FINISH(low);
@@ -151,8 +146,11 @@ struct Avx2 {
   }
   static ANELM_INLINE Ints AddWidened(Ints sums, Ints pairs) {
     const __m256i ones = _mm256_set1_epi16(1);
-    return {_mm256_add_epi32(sums.low, _mm256_madd_epi16(pairs.low, ones)),
-            _mm256_add_epi32(sums.high, _mm256_madd_epi16(pairs.high, ones))};
+    __m256i low = _mm256_add_epi32(sums.low, _mm256_madd_epi16(pairs.low, ones));
+    ANELM_FINISH(low);
+    __m256i high = _mm256_add_epi32(sums.high, _mm256_madd_epi16(pairs.high, ones));
+    ANELM_FINISH(high);
+    return {low, high};
   }
 };
 

@@ -4,25 +4,14 @@ namespace anelmd::cpu {
 namespace {
 
 struct Avx512 : simd::Avx512Floats<Avx512> {
-  static constexpr int kInt8Rows = 6;
-  static constexpr int kInt8Vectors = 12;
   static constexpr bool kSumsPairs = true;
 
-  using Weights = __m512i;
-
-  static ANELM_INLINE Weights LoadWeights(const int8_t* p) { return _mm512_loadu_si512(p); }
   static ANELM_INLINE void PrepareDot(ActivationBlock& input) { simd::SplitSigns(input); }
-  static ANELM_INLINE Ints StartDot(const ActivationBlock& input) {
-    return _mm512_set1_epi32(input.first_sum);
-  }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
-                               int group) {
+  static ANELM_INLINE Ints BytePairs(Weights weights, const ActivationBlock& input, int group) {
     const __m512i magnitudes = _mm512_set1_epi32(simd::GroupOfFour(input.magnitudes, group));
     const __m512i signs = _mm512_set1_epi32(simd::GroupOfFour(input.signs, group));
-    const __m512i pairs = _mm512_maddubs_epi16(magnitudes, _mm512_xor_si512(weights, signs));
-    return AddWidened(sums, pairs);
+    return _mm512_maddubs_epi16(magnitudes, _mm512_xor_si512(weights, signs));
   }
-
   static ANELM_INLINE Ints Pairs(Weights weights, const ActivationBlock& input, int group) {
     return _mm512_maddubs_epi16(weights, _mm512_set1_epi32(simd::GroupOfFour(input.quants, group)));
   }
@@ -32,7 +21,9 @@ struct Avx512 : simd::Avx512Floats<Avx512> {
     return sums;
   }
   static ANELM_INLINE Ints AddWidened(Ints sums, Ints pairs) {
-    return _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+    sums = _mm512_add_epi32(sums, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
+    ANELM_FINISH(sums);
+    return sums;
   }
 };
 

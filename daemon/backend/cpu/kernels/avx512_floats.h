@@ -8,13 +8,18 @@ namespace anelmd::cpu::simd {
 // All of AVX-512 but its integer products, which `Derived` adds. 16 lanes are one of 32 registers.
 template <typename Derived>
 struct Avx512Floats {
+  static constexpr int kStreams = 8;
+  static constexpr int kByteRows = 6;
   static constexpr int kNarrowRows = 6;
-  static constexpr int kNarrowVectors = 12;
+  static constexpr int kQuantVectors = 12;
+  static constexpr int32_t kSumBias = kFloatBias;
+  static constexpr bool kSignedBytes = false;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 24;
 
   using Floats = __m512;
   using Ints = __m512i;
+  using Weights = __m512i;
 
   static ANELM_INLINE Floats Splat(float x) { return _mm512_set1_ps(x); }
   static ANELM_INLINE Floats Load(const float* p) { return _mm512_loadu_ps(p); }
@@ -59,10 +64,14 @@ struct Avx512Floats {
   static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
     return ToFloats(_mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(p))));
   }
-  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
-    return _mm512_slli_epi32(_mm512_set1_epi32(x), shift);
+  static ANELM_INLINE Ints SplatInt(int32_t x) { return _mm512_set1_epi32(x); }
+  static ANELM_INLINE int32_t SumOfBytes(const int8_t* p) { return SumOfSixteen(p); }
+  static ANELM_INLINE Floats Scaled(Ints sums, const ActivationBlock& input) {
+    return Fma(_mm512_castsi512_ps(sums), Splat(input.scale), Splat(input.scaled_bias));
   }
-  static ANELM_INLINE Ints Bits(const uint8_t* p, int shift, int mask) {
+  static ANELM_INLINE Weights LoadWeights(const uint8_t* p) { return _mm512_loadu_si512(p); }
+  static ANELM_INLINE Weights Bits(const uint8_t* p, int shift, int mask) {
+    if (mask == 0xFF) return LoadWeights(p);
     return _mm512_and_si512(_mm512_srli_epi32(_mm512_loadu_si512(p), shift),
                             _mm512_set1_epi8(static_cast<char>(mask)));
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 // Numbers that the scalar kernels and the vector ones must share to agree bit for bit.
 namespace anelmd::cpu {
 
@@ -15,6 +17,9 @@ inline constexpr float kExpTerms[] = {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F 
 
 // A block with nothing larger is quantised as zeros, so that 127 / max stays finite.
 inline constexpr float kSmallestBlockMax = 1e-30F;
+
+// An input's scale loses its last two bits, so that its product with 1.5 * 2^23 is exact.
+inline constexpr uint32_t kScaleBits = ~uint32_t{3};
 
 inline constexpr float kLargestHalf = 65504.0F;
 

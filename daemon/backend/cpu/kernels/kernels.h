@@ -9,7 +9,7 @@
 //
 // Vector lanes run over outputs, never along a dot product, so each output is summed in one fixed
 // order. Every set therefore gives the same bits as the scalar one, whatever rows, panels or
-// threads a call is split over. Kernels allocate nothing and need no alignment.
+// threads a call is split over. Kernels allocate nothing, and weights and floats need no alignment.
 namespace anelmd::cpu {
 
 // Keys to a page of the KV cache, and to one call of `attend`.
@@ -17,17 +17,16 @@ inline constexpr int kPageKeys = 32;
 inline constexpr int kAttentionKeys = 256;
 
 // 32 inputs of one row: value = scale * quant.
-struct ActivationBlock {
+struct alignas(64) ActivationBlock {
   int8_t quants[kBlock];  // -127 to 127
   float scale;
-  // Of the whole block, its first half and its second: minus the sum of the quants, and their sum
-  // times the scale. Narrow weights need them for their zero and their offsets.
-  int32_t negated_sums[3];
-  float value_sums[3];
-  // x86 multiplies unsigned by signed, so its sets work these out once for all the weights. A
-  // block is therefore good only for the set that made it.
-  int32_t first_sum;
-  int8_t magnitudes[kBlock];
+  float value_sum;  // the quants' sum times the scale, for weights with offsets
+
+  // The rest is what an instruction set works out once for all the weights. A block is therefore
+  // good only for the set that made it.
+  float scaled_bias;          // minus the set's kSumBias, as a float, times the scale
+  int32_t starts[kStarts];    // by layout and span: that bias, less the zero times the quants' sum
+  int8_t magnitudes[kBlock];  // these two only on x86 without VNNI
   int8_t signs[kBlock];
 };
 
@@ -44,15 +43,11 @@ struct Product {
   size_t output_stride;
 };
 
-// A panel is `depth` blocks. Sums are exact within a block; then, in block order,
-// total = fma(sum, weight scale * input scale, total).
-using Int8Product = Product<ActivationBlock, Int8WeightBlock>;
-
-// A panel is `depth` blocks, in whole runs of its NarrowLayout, and `panels` is even. Sums of
-// quants less their zero are exact within a span; then, in span order,
-// total = fma(sum, scale * step * input scale, total), and if the layout has offsets,
-// total = fma(offset * step, the span's value sum, total).
-using NarrowProduct = Product<ActivationBlock, uint8_t>;
+// A panel is `depth` blocks, in whole runs of its QuantLayout, and `panels` is even. Sums of quants
+// less their zero are exact within a span; then, in span order, total = fma(sum * input scale,
+// scale * step, total), and if the layout has offsets, total = fma(offset * step, the span's value
+// sum, total).
+using QuantProduct = Product<ActivationBlock, uint8_t>;
 
 // A panel is [depth][16] 16-bit floats. In order, total = fma(input, weight, total).
 using FloatProduct = Product<float, uint16_t>;
@@ -83,16 +78,17 @@ struct Attention {
   // with an empty range gets zeros.
   float* output;
   SoftmaxPart* parts;
+  // The keys of the call that is likely to come next, by page. They are fetched, never read.
+  const uint16_t* next_keys[kAttentionKeys / kPageKeys] = {};
 };
 
 struct Kernels {
   const char* name;
 
-  // scale = max|x| / 127, and quants round to nearest, ties to even.
+  // scale = max|x| / 127, cut to kScaleBits, and quants round to nearest, ties to even.
   void (*quantize)(const float* x, int blocks, ActivationBlock* out);
 
-  void (*multiply_int8)(const Int8Product& product);
-  void (*multiply_narrow[kNarrowFormats])(const NarrowProduct& product);  // by WeightFormat
+  void (*multiply_quantized[kQuantFormats])(const QuantProduct& product);  // by WeightFormat
   void (*multiply_f16)(const FloatProduct& product);
   void (*multiply_bf16)(const FloatProduct& product);
   void (*attend)(const Attention& attention);

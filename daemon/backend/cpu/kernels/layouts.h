@@ -12,7 +12,7 @@ inline constexpr int kBlock = 32;
 // A block's inputs come in groups of four, as dot-product instructions take them.
 inline constexpr int kGroups = kBlock / 4;
 
-// The narrow ones come first, and are named for the GGUF type that each was made to hold.
+// The quantised ones come first, and are named for the GGUF type that each was made to hold.
 enum class WeightFormat : uint8_t {
   kQ4_0,
   kQ5_0,
@@ -25,33 +25,27 @@ enum class WeightFormat : uint8_t {
   kF16,
   kBf16
 };
-inline constexpr int kNarrowFormats = static_cast<int>(WeightFormat::kInt8);
-
-// 32 inputs of one panel.
-struct Int8WeightBlock {
-  int8_t quants[kGroups][kLanes][4];
-  uint16_t scales[kLanes];  // fp16
-};
+inline constexpr int kQuantFormats = static_cast<int>(WeightFormat::kF16);
 
 // One byte for each lane and each input of a group.
 inline constexpr int kPlaneBytes = kLanes * 4;
 
-// Weights of 4 to 6 bits, whose quants are unsigned:
+// Weights of 4, 5, 6 or 8 bits, whose quants are unsigned:
 //   weight = scale * scale step * (quant - zero) + offset * offset step
 // A panel is a series of runs:
 //   fp16 scales[16], and offsets[16] if it has them
 //   for each of the run's blocks:
-//     `bits` planes, which hold the quants as kPieces says
+//     `bits` planes, which hold the quants as PieceOf() says
 //     if it has steps, for each span: int8 scale steps[16], and offset steps[16] if it has offsets
-struct NarrowLayout {
+struct QuantLayout {
   int bits;
-  int zero_shift;  // `zero` is 1 << this, or 0 if this is
-  bool has_offsets;
-  bool has_steps;
-  int span;  // inputs that share their steps
+  int zero = 0;
+  bool has_offsets = false;
+  bool has_steps = false;
+  int span;             // inputs that share their steps
+  int first_start = 0;  // if it has a zero, where ActivationBlock::starts has its spans
 
   // These follow from the above.
-  int zero = zero_shift == 0 ? 0 : 1 << zero_shift;
   int spans = kBlock / span;
   int run_blocks = has_steps ? 8 : 1;
   int head_bytes = (has_offsets ? 4 : 2) * kLanes;
@@ -62,15 +56,17 @@ struct NarrowLayout {
 };
 
 // By WeightFormat.
-inline constexpr NarrowLayout kNarrowLayouts[kNarrowFormats] = {
-    {.bits = 4, .zero_shift = 3, .has_offsets = false, .has_steps = false, .span = 32},
-    {.bits = 5, .zero_shift = 4, .has_offsets = false, .has_steps = false, .span = 32},
-    {.bits = 5, .zero_shift = 0, .has_offsets = true, .has_steps = false, .span = 32},
-    {.bits = 4, .zero_shift = 0, .has_offsets = true, .has_steps = true, .span = 16},
-    {.bits = 4, .zero_shift = 0, .has_offsets = true, .has_steps = true, .span = 32},
-    {.bits = 5, .zero_shift = 0, .has_offsets = true, .has_steps = true, .span = 32},
-    {.bits = 6, .zero_shift = 5, .has_offsets = false, .has_steps = true, .span = 16},
+inline constexpr QuantLayout kQuantLayouts[kQuantFormats] = {
+    {.bits = 4, .zero = 8, .span = 32, .first_start = 0},
+    {.bits = 5, .zero = 16, .span = 32, .first_start = 1},
+    {.bits = 5, .has_offsets = true, .span = 32},
+    {.bits = 4, .has_offsets = true, .has_steps = true, .span = 16},
+    {.bits = 4, .has_offsets = true, .has_steps = true, .span = 32},
+    {.bits = 5, .has_offsets = true, .has_steps = true, .span = 32},
+    {.bits = 6, .zero = 32, .has_steps = true, .span = 16, .first_start = 2},
+    {.bits = 8, .zero = 128, .span = 32, .first_start = 4},
 };
+inline constexpr int kStarts = 5;
 
 // Some bits of a quant: its plane's byte >> shift & mask. A mask of 0 is no piece.
 struct Piece {
@@ -108,5 +104,11 @@ inline constexpr Piece kPieces[3][kGroups][kMostPieces] = {
      {{5, 0, 0x3F}},
      {{3, 2, 0x30}, {4, 4, 0x0C}, {5, 6, 0x03}}},
 };
+
+// Always inlined, since the vector kernels' files may share no function.
+[[gnu::always_inline]] constexpr Piece PieceOf(int bits, int group, int index) {
+  if (bits < 8) return kPieces[bits - 4][group][index];
+  return index == 0 ? Piece{group, 0, 0xFF} : Piece{};
+}
 
 }  // namespace anelmd::cpu

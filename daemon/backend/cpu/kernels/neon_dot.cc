@@ -7,10 +7,12 @@ namespace {
 
 // 16 lanes are four of the 32 registers.
 struct NeonDot {
-  static constexpr int kInt8Rows = 4;
-  static constexpr int kInt8Vectors = 4;
+  static constexpr int kStreams = 4;
+  static constexpr int kByteRows = 4;
   static constexpr int kNarrowRows = 4;
-  static constexpr int kNarrowVectors = 4;
+  static constexpr int kQuantVectors = 4;
+  static constexpr int32_t kSumBias = 0;
+  static constexpr bool kSignedBytes = true;
   static constexpr bool kSumsPairs = false;
   static constexpr int kFloatRows = 5;
   static constexpr int kFloatVectors = 5;
@@ -92,22 +94,15 @@ struct NeonDot {
     return vmaxnmvq_f32(vmaxnmq_f32(vmaxnmq_f32(x.a, x.b), vmaxnmq_f32(x.c, x.d)));
   }
 
-  static ANELM_INLINE Weights LoadWeights(const int8_t* p) {
+  static ANELM_INLINE Weights LoadWeights(const uint8_t* bytes) {
+    const auto* p = reinterpret_cast<const int8_t*>(bytes);
     return {vld1q_s8(p), vld1q_s8(p + 16), vld1q_s8(p + 32), vld1q_s8(p + 48)};
   }
+  static ANELM_INLINE int32_t SumOfBytes(const int8_t* p) { return vaddlvq_s8(vld1q_s8(p)); }
   static ANELM_INLINE void PrepareDot(ActivationBlock& /*input*/) {}
-  static ANELM_INLINE Ints StartDot(const ActivationBlock& /*input*/) {
-    const int32x4_t zero = vdupq_n_s32(0);
-    return {zero, zero, zero, zero};
+  static ANELM_INLINE Floats Scaled(Ints sums, const ActivationBlock& input) {
+    return Mul(ToFloats(sums), Splat(input.scale));
   }
-  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
-                               int group) {
-    // A plain load is cheaper than a broadcast. Its unused half is still inside the block.
-    const int8x8_t x = vld1_s8(reinterpret_cast<const int8_t*>(&input) + 4 * group);
-    return {vdotq_lane_s32(sums.a, weights.a, x, 0), vdotq_lane_s32(sums.b, weights.b, x, 0),
-            vdotq_lane_s32(sums.c, weights.c, x, 0), vdotq_lane_s32(sums.d, weights.d, x, 0)};
-  }
-
   static ANELM_INLINE Floats LoadInt8(const uint8_t* p) {
     const int8x16_t bytes = vreinterpretq_s8_u8(vld1q_u8(p));
     const int16x8_t low = vmovl_s8(vget_low_s8(bytes));
@@ -115,11 +110,12 @@ struct NeonDot {
     return ToFloats({vmovl_s16(vget_low_s16(low)), vmovl_high_s16(low),
                      vmovl_s16(vget_low_s16(high)), vmovl_high_s16(high)});
   }
-  static ANELM_INLINE Ints SplatShifted(int32_t x, int shift) {
-    const int32x4_t all = vdupq_n_s32(x) << shift;
+  static ANELM_INLINE Ints SplatInt(int32_t x) {
+    const int32x4_t all = vdupq_n_s32(x);
     return {all, all, all, all};
   }
   static ANELM_INLINE int8x16_t QuarterBits(const uint8_t* p, int shift, int mask) {
+    if (mask == 0xFF) return vreinterpretq_s8_u8(veorq_u8(vld1q_u8(p), vdupq_n_u8(128)));
     const uint8x16_t shifted = vld1q_u8(p) >> static_cast<uint8_t>(shift);
     const bool whole = mask == 0xFF >> shift;
     return vreinterpretq_s8_u8(whole ? shifted : vandq_u8(shifted, vdupq_n_u8(mask)));
@@ -135,9 +131,9 @@ struct NeonDot {
         vdotq_laneq_s32(sums.a, weights.a, x, kLane), vdotq_laneq_s32(sums.b, weights.b, x, kLane),
         vdotq_laneq_s32(sums.c, weights.c, x, kLane), vdotq_laneq_s32(sums.d, weights.d, x, kLane)};
   }
-  // Narrow quants are the same signed or not. Once unrolled, four groups share one load.
-  static ANELM_INLINE Ints DotUnsigned(Ints sums, Weights weights, const ActivationBlock& input,
-                                       int group) {
+  // Quants under 8 bits are the same signed or not. Once unrolled, four groups share one load.
+  static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
+                               int group) {
     const int8x16_t x = vld1q_s8(input.quants + group / 4 * 16);
     if (group % 4 == 0) return DotLane<0>(sums, weights, x);
     if (group % 4 == 1) return DotLane<1>(sums, weights, x);

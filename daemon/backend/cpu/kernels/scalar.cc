@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "daemon/backend/cpu/kernels/constants.h"
 #include "daemon/backend/cpu/kernels/kernels.h"
-#include "daemon/backend/cpu/kernels/narrow_block.h"
+#include "daemon/backend/cpu/kernels/panel_block.h"
 #include "daemon/base/half.h"
 
 namespace anelmd::cpu {
@@ -36,59 +37,35 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     float max = 0.0F;
     for (int i = 0; i < kBlock; ++i) max = std::max(max, std::abs(x[i]));
     const float inverse = max > kSmallestBlockMax ? 127.0F / max : 0.0F;
-    out->scale = max / 127.0F;
-    std::array<int32_t, 3> sums{};
+    out->scale = std::bit_cast<float>(std::bit_cast<uint32_t>(max / 127.0F) & kScaleBits);
+    int32_t sum = 0;
     for (int i = 0; i < kBlock; ++i) {
       out->quants[i] = static_cast<int8_t>(std::lrint(x[i] * inverse));
-      sums[0] += out->quants[i];
-      sums[1 + i / kLanes] += out->quants[i];
+      sum += out->quants[i];
     }
-    for (size_t i = 0; i < sums.size(); ++i) {
-      out->negated_sums[i] = -sums[i];
-      out->value_sums[i] = static_cast<float>(sums[i]) * out->scale;
-    }
+    out->value_sum = static_cast<float>(sum) * out->scale;
   }
 }
 
-void MultiplyInt8(const Int8Product& product) {
-  for (int row = 0; row < product.rows; ++row) {
-    const ActivationBlock* input = product.input + row * product.input_stride;
-    for (int column = 0; column < product.panels * kLanes; ++column) {
-      const Int8WeightBlock* panel =
-          product.weights + static_cast<size_t>(column / kLanes) * product.depth;
-      const int lane = column % kLanes;
-      float total = 0.0F;
-      for (int block = 0; block < product.depth; ++block) {
-        int32_t sum = 0;
-        for (int i = 0; i < kBlock; ++i) {
-          sum += input[block].quants[i] * panel[block].quants[i / 4][lane][i % 4];
-        }
-        const float scale = HalfToFloat(panel[block].scales[lane]) * input[block].scale;
-        total = std::fma(static_cast<float>(sum), scale, total);
-      }
-      product.output[row * product.output_stride + column] = total;
-    }
-  }
-}
-
-float AddNarrowBlock(const NarrowLayout& layout, const NarrowBlock& weights,
-                     const ActivationBlock& input, float total) {
+float AddBlock(const QuantLayout& layout, const PanelBlock& weights, const ActivationBlock& input,
+               float total) {
   for (int span = 0; span < layout.spans; ++span) {
-    int32_t sum = 0;
+    int32_t products = 0;
+    int32_t inputs = 0;
     for (int i = span * layout.span; i < (span + 1) * layout.span; ++i) {
-      sum += input.quants[i] * weights.Quant(i);
+      products += input.quants[i] * weights.Quant(i);
+      inputs += input.quants[i];
     }
-    total = std::fma(static_cast<float>(sum), weights.Scale(span) * input.scale, total);
+    total = std::fma(static_cast<float>(products) * input.scale, weights.Scale(span), total);
     if (!layout.has_offsets) continue;
-    total =
-        std::fma(weights.Offset(span), input.value_sums[layout.spans == 1 ? 0 : 1 + span], total);
+    total = std::fma(weights.Offset(span), static_cast<float>(inputs) * input.scale, total);
   }
   return total;
 }
 
 template <int kFormat>
-void MultiplyNarrow(const NarrowProduct& product) {
-  const NarrowLayout& layout = kNarrowLayouts[kFormat];
+void MultiplyQuantized(const QuantProduct& product) {
+  const QuantLayout& layout = kQuantLayouts[kFormat];
   const size_t panel_bytes =
       static_cast<size_t>(product.depth / layout.run_blocks) * layout.run_bytes;
   for (int row = 0; row < product.rows; ++row) {
@@ -97,8 +74,7 @@ void MultiplyNarrow(const NarrowProduct& product) {
       const uint8_t* panel = product.weights + column / kLanes * panel_bytes;
       float total = 0.0F;
       for (int block = 0; block < product.depth; ++block) {
-        total =
-            AddNarrowBlock(layout, {layout, panel, block, column % kLanes}, input[block], total);
+        total = AddBlock(layout, {layout, panel, block, column % kLanes}, input[block], total);
       }
       product.output[row * product.output_stride + column] = total;
     }
@@ -174,9 +150,9 @@ void ToHalf(const float* x, int count, uint16_t* out) {
 const Kernels kScalarKernels = {
     .name = "scalar",
     .quantize = Quantize,
-    .multiply_int8 = MultiplyInt8,
-    .multiply_narrow = {MultiplyNarrow<0>, MultiplyNarrow<1>, MultiplyNarrow<2>, MultiplyNarrow<3>,
-                        MultiplyNarrow<4>, MultiplyNarrow<5>, MultiplyNarrow<6>},
+    .multiply_quantized = {MultiplyQuantized<0>, MultiplyQuantized<1>, MultiplyQuantized<2>,
+                           MultiplyQuantized<3>, MultiplyQuantized<4>, MultiplyQuantized<5>,
+                           MultiplyQuantized<6>, MultiplyQuantized<7>},
     .multiply_f16 = MultiplyFloat<HalfToFloat>,
     .multiply_bf16 = MultiplyFloat<Bf16ToFloat>,
     .attend = Attend,

@@ -53,7 +53,7 @@ SoftmaxPart Softmax(float* scores, KeyRange range, KeyRange span) {
   return {max, S::SumLanes(sums)};
 }
 
-// The weighted sum of `keys`' values, for some panels of dimensions.
+// The weighted sum of `keys`' values, for some panels of dimensions. It fetches the next keys.
 template <typename S, int kRows, int kPanels>
 void ValueTile(const Attention& attention, const float* weights, KeyRange keys, int first_panel,
                float* output, size_t output_stride) {
@@ -64,9 +64,15 @@ void ValueTile(const Attention& attention, const float* weights, KeyRange keys, 
     ANELM_UNROLL for (int i = 0; i < kPanels; ++i) {
       panels[i] = attention.values[page] + (first_panel + i) * kPageKeys * kLanes;
     }
+    const uint16_t* next = attention.next_keys[page];
+    // Prefetching nothing would cost a walk of the page tables.
+    if (next == nullptr) next = attention.keys[page];
     const int page_end = (page + 1) * kPageKeys;
     const int end = page_end < keys.last ? page_end : keys.last;
     for (size_t offset = key % kPageKeys * kLanes; key < end; ++key, offset += kLanes) {
+      ANELM_UNROLL for (int i = 0; i < kPanels; ++i) {
+        Prefetch<S>(next, sizeof(uint16_t) * ((first_panel + i) * kPageKeys * kLanes + offset));
+      }
       totals.template Add<FloatFormat::kF16>(weights + key, kAttentionKeys, panels, offset);
     }
   }

@@ -36,15 +36,18 @@ void Quantize(const float* x, int blocks, ActivationBlock* out) {
     const typename S::Ints second = S::ToInts(S::Mul(high, inverse));
     S::StoreInt8(out->quants, first);
     S::StoreInt8(out->quants + kLanes, second);
-    out->scale = max / 127.0F;
-    // Floats add such small whole numbers exactly.
-    float sums[3] = {0, S::SumLanes(S::ToFloats(first)), S::SumLanes(S::ToFloats(second))};
-    sums[0] = sums[1] + sums[2];
-    ANELM_UNROLL for (int i = 0; i < 3; ++i) {
-      // Only a row that has overflowed, whose result is dropped, has a sum beyond the limit.
-      const bool sound = __builtin_fabsf(sums[i]) <= 127.0F * kBlock;
-      out->negated_sums[i] = sound ? -static_cast<int32_t>(sums[i]) : 0;
-      out->value_sums[i] = sums[i] * out->scale;
+    const float scale =
+        __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, max / 127.0F) & kScaleBits);
+    const int32_t halves[2] = {S::SumOfBytes(out->quants), S::SumOfBytes(out->quants + kLanes)};
+    const int32_t sum = halves[0] + halves[1];
+    out->scale = scale;
+    out->value_sum = static_cast<float>(sum) * scale;
+    out->scaled_bias = -__builtin_bit_cast(float, S::kSumBias) * scale;
+    ANELM_UNROLL for (const QuantLayout& layout : kQuantLayouts) {
+      for (int span = 0; layout.zero != 0 && span < layout.spans; ++span) {
+        out->starts[layout.first_start + span] =
+            S::kSumBias - layout.zero * (layout.spans == 1 ? sum : halves[span]);
+      }
     }
     S::PrepareDot(*out);
   }

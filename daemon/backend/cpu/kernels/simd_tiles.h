@@ -8,13 +8,21 @@
 // between files. Hence everything is a template of `S`, which is local to its file, and nothing
 // calls the standard library. `S` has:
 //   Floats, Ints       16 lanes each, and the operations on them that are used here
-//   Weights            64 int8 weights, which Dot() multiplies by one group of a block's inputs
-//   kInt8Rows          the most rows in a tile, and
-//   kInt8Vectors       the most rows times panels; likewise kFloatRows and kFloatVectors
+//   kStreams           how many streams of weights a core should read at once
+//   kFloatRows         the most rows in a tile of floats, and
+//   kFloatVectors      the most rows times panels
 namespace anelmd::cpu::simd {
 
-#define ANELM_INLINE inline __attribute__((always_inline))
+#define ANELM_INLINED __attribute__((always_inline))
+#define ANELM_INLINE inline ANELM_INLINED
+#define ANELM_OUTLINE __attribute__((noinline))
 #define ANELM_UNROLL _Pragma("GCC unroll 8")
+#define ANELM_ROLLED _Pragma("GCC unroll 1")
+
+template <typename S>
+ANELM_INLINE int CeilDivide(int value, int divisor) {
+  return (value + divisor - 1) / divisor;
+}
 
 template <int kValue>
 struct Constant {
@@ -28,12 +36,12 @@ ANELM_INLINE void ForRows(int count, const Tile& tile, int first = 0) {
   if constexpr (kMost > 1) ForRows<kMost - 1>(count, tile, first);
 }
 
-// The same with n of 4, 2 or 1, and at most kMost. `count - first` is a multiple of kLeast.
-template <int kMost, int kLeast = 1, typename Tile>
+// The same with n of 4, 2 or 1, and at most kMost.
+template <int kMost, typename Tile>
 ANELM_INLINE void ForPanels(int count, const Tile& tile, int first = 0) {
   constexpr int kWidth = kMost >= 4 ? 4 : (kMost >= 2 ? 2 : 1);
   for (; count - first >= kWidth; first += kWidth) tile(Constant<kWidth>{}, first);
-  if constexpr (kWidth > kLeast) ForPanels<kWidth / 2, kLeast>(count, tile, first);
+  if constexpr (kWidth > 1) ForPanels<kWidth / 2>(count, tile, first);
 }
 
 enum class FloatFormat : uint8_t { kF16, kBf16 };
@@ -65,26 +73,58 @@ struct Totals {
     }
   }
 
-  ANELM_INLINE void Store(float* output, size_t stride) const {
+  ANELM_INLINE void Store(float* output, size_t stride, int gap = 1) const {
     ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
       ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-        S::Store(output + row * stride + panel * kLanes, sums[row][panel]);
+        S::Store(output + row * stride + panel * gap * kLanes, sums[row][panel]);
       }
     }
   }
 };
 
 inline constexpr int kCacheLine = 64;
-// The panels that are read side by side.
-inline constexpr int kStrip = 4;
 
-// How far ahead of each panel's reads to prefetch. Short panels end before a stream is up to
-// speed, so they fetch the next strip, as long as the second-level cache can hold two.
-template <typename S>
-ANELM_INLINE size_t PrefetchDistance(size_t panel_bytes) {
-  constexpr size_t kShortPanel = 32768;
-  return panel_bytes <= kShortPanel ? kStrip * panel_bytes : 1024;
+// Panels that are read side by side, and meet every row before others are read.
+struct Strip {
+  int first, panels;
+  int gap;   // from each of its panels to the next
+  int next;  // from each of its panels to that of the following strip
+};
+
+// Covers the panels with strips, of even widths if the panels are even. If the rows take one pass,
+// memory is the limit, and gives a core most when it reads several long streams. Else a strip and
+// the next must stay in the second cache.
+template <typename S, int kStreams, typename Visit>
+ANELM_INLINE void ForStrips(int panels, int passes, const Visit& visit) {
+  int width = passes == 1 ? kStreams : 4;
+  if (passes == 1 && panels % width != 0 && panels % 6 == 0) width = 6;
+  const int whole = panels / width;
+  const int rest = panels % width;
+  for (int i = 0; i < whole + (rest > 0 ? 1 : 0); ++i) {
+    const Strip strip = passes == 1 ? Strip{i, width, whole, 1} : Strip{i * width, width, 1, width};
+    visit(i < whole ? strip : Strip{whole * width, rest, 1, rest});
+  }
 }
+
+// How far ahead of its reads a pass over a strip prefetches, for each step along the panels.
+// A lone pass stays a little ahead. Several passes each fetch a share of the next strip, so that
+// memory works during all of them.
+template <typename S>
+class Lookahead {
+ public:
+  ANELM_INLINE Lookahead(const Strip& strip, size_t steps, size_t step_bytes, int pass, int passes)
+      : lag_(step_bytes - (step_bytes + passes - 1) / passes),
+        ahead_(passes == 1 ? kNear
+                           : steps * (strip.next * step_bytes + pass * (step_bytes - lag_))) {}
+
+  ANELM_INLINE size_t Next() { return ahead_ -= lag_; }
+
+ private:
+  static constexpr size_t kNear = 4096 / S::kStreams;
+
+  size_t lag_;  // what a step reads, less what it fetches
+  size_t ahead_;
+};
 
 template <typename S>
 ANELM_INLINE void Prefetch(const void* address, size_t ahead) {
@@ -94,93 +134,43 @@ ANELM_INLINE void Prefetch(const void* address, size_t ahead) {
 }
 
 template <typename S, FloatFormat kFormat, int kRows, int kPanels>
-void FloatTile(const FloatProduct& product, int first_row, int first_panel) {
-  const float* input = product.input + first_row * product.input_stride;
+ANELM_OUTLINE void FloatTile(const FloatProduct& product, int row, int first_panel, int gap,
+                             Lookahead<S> ahead) {
+  const float* input = product.input + row * product.input_stride;
+  const size_t depth = product.depth;
   const uint16_t* panels[kPanels];
   ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-    panels[panel] =
-        product.weights + static_cast<size_t>(first_panel + panel) * product.depth * kLanes;
+    panels[panel] = product.weights + (first_panel + panel * gap) * depth * kLanes;
   }
-  const size_t ahead = PrefetchDistance<S>(sizeof(uint16_t) * kLanes * product.depth);
   Totals<S, kRows, kPanels> totals;
-  for (int i = 0; i < product.depth; ++i) {
-    ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-      Prefetch<S>(panels[panel] + i * kLanes, ahead);
-    }
+  const auto add = [&](size_t i) ANELM_INLINED {
     totals.template Add<kFormat>(input + i, product.input_stride, panels, i * kLanes);
+  };
+  for (size_t i = 0; i + 1 < depth; i += 2) {
+    const size_t distance = ahead.Next();
+    ANELM_UNROLL for (const uint16_t* panel : panels) Prefetch<S>(panel + i * kLanes, distance);
+    add(i);
+    add(i + 1);
   }
-  totals.Store(product.output + first_row * product.output_stride + first_panel * kLanes,
-               product.output_stride);
-}
-
-template <typename S, int kRows, int kPanels>
-void Int8Tile(const Int8Product& product, int first_row, int first_panel) {
-  const size_t stride = product.input_stride;
-  const size_t depth = product.depth;
-  const ActivationBlock* input = product.input + first_row * stride;
-  const Int8WeightBlock* weights = product.weights + first_panel * depth;
-  const size_t ahead = PrefetchDistance<S>(depth * sizeof(Int8WeightBlock));
-  Totals<S, kRows, kPanels> totals;
-  for (size_t block = 0; block < depth; ++block, ++input, ++weights) {
-    typename S::Ints sums[kRows][kPanels];
-    ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
-      ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-        sums[row][panel] = S::StartDot(input[row * stride]);
-      }
-    }
-    // Unrolled, the compiler reorders these exact sums and runs out of registers.
-    _Pragma("GCC unroll 1") for (int group = 0; group < kBlock / 4; ++group) {
-      ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-        const int8_t* quants = weights[panel * depth].quants[group][0];
-        Prefetch<S>(quants, ahead);
-        const typename S::Weights ready = S::LoadWeights(quants);
-        ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
-          sums[row][panel] = S::Dot(sums[row][panel], ready, input[row * stride], group);
-        }
-      }
-    }
-    ANELM_UNROLL for (int panel = 0; panel < kPanels; ++panel) {
-      Prefetch<S>(weights[panel * depth].scales, ahead);
-      const typename S::Floats scales = S::LoadHalf(weights[panel * depth].scales);
-      ANELM_UNROLL for (int row = 0; row < kRows; ++row) {
-        const typename S::Floats scale = S::Mul(scales, S::Splat(input[row * stride].scale));
-        totals.sums[row][panel] =
-            S::Fma(S::ToFloats(sums[row][panel]), scale, totals.sums[row][panel]);
-      }
-    }
-  }
-  totals.Store(product.output + first_row * product.output_stride + first_panel * kLanes,
-               product.output_stride);
-}
-
-// Covers a product with tiles: tile(Constant<rows>, Constant<panels>, first_row, first_panel).
-// A few panels meet every row before the next are read, so weights come from memory once.
-template <int kMostRows, int kMostVectors, int kLeastPanels = 1, typename Tile>
-ANELM_INLINE void ForTiles(int rows, int panels, const Tile& tile) {
-  for (int strip = 0; strip < panels; strip += kStrip) {
-    const int end = strip + kStrip < panels ? strip + kStrip : panels;
-    ForRows<kMostRows>(rows, [&](auto row_count, int row) {
-      ForPanels<kMostVectors / decltype(row_count)::value, kLeastPanels>(
-          end, [&](auto panel_count, int panel) { tile(row_count, panel_count, row, panel); },
-          strip);
-    });
-  }
-}
-
-template <typename S>
-void MultiplyInt8(const Int8Product& product) {
-  ForTiles<S::kInt8Rows, S::kInt8Vectors>(
-      product.rows, product.panels, [&](auto rows, auto panels, int row, int panel) {
-        Int8Tile<S, decltype(rows)::value, decltype(panels)::value>(product, row, panel);
-      });
+  if (depth % 2 != 0) add(depth - 1);
+  totals.Store(product.output + row * product.output_stride + first_panel * kLanes,
+               product.output_stride, gap);
 }
 
 template <typename S, FloatFormat kFormat>
 void MultiplyFloat(const FloatProduct& product) {
-  ForTiles<S::kFloatRows, S::kFloatVectors>(
-      product.rows, product.panels, [&](auto rows, auto panels, int row, int panel) {
-        FloatTile<S, kFormat, decltype(rows)::value, decltype(panels)::value>(product, row, panel);
+  const int passes = CeilDivide<S>(product.rows, S::kFloatRows);
+  ForStrips<S, 4>(product.panels, passes, [&](const Strip& strip) {
+    int pass = 0;
+    ForRows<S::kFloatRows>(product.rows, [&](auto rows, int row) {
+      constexpr int kRows = decltype(rows)::value;
+      const Lookahead<S> ahead(strip, product.depth / 2, kCacheLine, pass++, passes);
+      ForPanels<S::kFloatVectors / kRows>(strip.panels, [&](auto panels, int index) {
+        FloatTile<S, kFormat, kRows, decltype(panels)::value>(
+            product, row, strip.first + index * strip.gap, strip.gap, ahead);
       });
+    });
+  });
 }
 
 }  // namespace anelmd::cpu::simd

@@ -30,26 +30,40 @@ ANELM_INLINE int32_t GroupOfFour(const int8_t* bytes, int group) {
   return four;
 }
 
+// In the halves that were just stored, which a wider load would have to wait for.
 ANELM_INLINE __m256i LoadQuants(const ActivationBlock& block) {
-  return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(block.quants));
+  const auto* halves = reinterpret_cast<const __m128i*>(block.quants);
+  return _mm256_set_m128i(_mm_loadu_si128(halves + 1), _mm_loadu_si128(halves));
 }
 
-ANELM_INLINE int32_t SumOfUnsignedBytes(__m256i x) {
-  const __m256i four = _mm256_sad_epu8(x, _mm256_setzero_si256());
-  const __m128i two =
-      _mm_add_epi64(_mm256_castsi256_si128(four), _mm256_extracti128_si256(four, 1));
-  return _mm_cvtsi128_si32(_mm_add_epi64(two, _mm_unpackhi_epi64(two, two)));
+ANELM_INLINE int32_t SumOfHalves(__m128i x) {
+  return _mm_cvtsi128_si32(_mm_add_epi64(x, _mm_unpackhi_epi64(x, x)));
 }
+
+ANELM_INLINE int32_t SumOfSixteen(const int8_t* bytes) {
+  const __m128i raised =
+      _mm_xor_si128(_mm_loadu_si128(reinterpret_cast<const __m128i*>(bytes)), _mm_set1_epi8(-128));
+  return SumOfHalves(_mm_sad_epu8(raised, _mm_setzero_si128())) - 16 * 128;
+}
+
+// The bits of the float 1.5 * 2^23. Adding a sum to them adds it to that float, so one fused
+// multiply-add converts the sum and scales it, with the one rounding that the two steps would have.
+inline constexpr int32_t kFloatBias = 0x4B400000;
 
 // Without VNNI, x * w is computed as |x| * (w xor sign), because an xor needs none of the
-// multipliers' ports. For a negative x that is short by |x|, which `first_sum` makes up. Two
-// products of at most 127 * 128 never saturate 16 bits.
+// multipliers' ports, and can take the weights' zero away too. For a negative x that is short by
+// |x|, which the sum's start makes up. Two products of at most 127 * 128 never saturate 16 bits.
 ANELM_INLINE void SplitSigns(ActivationBlock& block) {
-  const __m256i signs = _mm256_cmpgt_epi8(_mm256_setzero_si256(), LoadQuants(block));
+  const __m256i negative = _mm256_cmpgt_epi8(_mm256_setzero_si256(), LoadQuants(block));
   const __m256i magnitudes = _mm256_abs_epi8(LoadQuants(block));
-  _mm256_storeu_si256(reinterpret_cast<__m256i*>(block.signs), signs);
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(block.signs),
+                      _mm256_xor_si256(negative, _mm256_set1_epi8(-128)));
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(block.magnitudes), magnitudes);
-  block.first_sum = SumOfUnsignedBytes(_mm256_and_si256(magnitudes, signs));
+  const __m256i four =
+      _mm256_sad_epu8(_mm256_and_si256(magnitudes, negative), _mm256_setzero_si256());
+  block.starts[kQuantLayouts[static_cast<int>(WeightFormat::kInt8)].first_start] =
+      kFloatBias +
+      SumOfHalves(_mm_add_epi64(_mm256_castsi256_si128(four), _mm256_extracti128_si256(four, 1)));
 }
 
 }  // namespace anelmd::cpu::simd

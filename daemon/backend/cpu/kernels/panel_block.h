@@ -7,10 +7,10 @@
 
 namespace anelmd::cpu {
 
-// Reads one lane of one block of a narrow panel, plainly. Not for the vector kernels' files.
-class NarrowBlock {
+// Reads one lane of one block of a quantised panel, plainly. Not for the vector kernels' files.
+class PanelBlock {
  public:
-  NarrowBlock(const NarrowLayout& layout, const uint8_t* panel, int block, int lane)
+  PanelBlock(const QuantLayout& layout, const uint8_t* panel, int block, int lane)
       : layout_(layout),
         run_(panel + static_cast<size_t>(block / layout.run_blocks) * layout.run_bytes),
         block_(run_ + layout.head_bytes + block % layout.run_blocks * layout.block_bytes),
@@ -19,7 +19,9 @@ class NarrowBlock {
   // Less the layout's zero.
   [[nodiscard]] int Quant(int input) const {
     int quant = 0;
-    for (const Piece& piece : kPieces[layout_.bits - 4][input / 4]) {
+    for (int i = 0; i < kMostPieces; ++i) {
+      const Piece piece = PieceOf(layout_.bits, input / 4, i);
+      if (piece.mask == 0) break;
       quant |=
           block_[piece.plane * kPlaneBytes + lane_ * 4 + input % 4] >> piece.shift & piece.mask;
     }
@@ -39,7 +41,7 @@ class NarrowBlock {
     return HalfToFloat(half) * static_cast<int8_t>(steps[kind * kLanes + lane_]);
   }
 
-  const NarrowLayout& layout_;
+  const QuantLayout& layout_;
   const uint8_t* run_;
   const uint8_t* block_;
   int lane_;
