@@ -54,6 +54,7 @@ void PagedBackend::DropPastLength(PagedSequence& sequence) {
       if (&other == &sequence) continue;
       const size_t common = std::min(other.ids.size(), sequence.ids.size());
       while (held < common && other.ids[held] == sequence.ids[held]) ++held;
+      if (held == sequence.ids.size()) break;
     }
     if (held < sequence.ids.size()) Forget(std::span(sequence.ids).subspan(held));
     sequence.ids.resize(length);

@@ -236,7 +236,7 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
   RETURN_IF_ERROR(turn.Commit(std::move(transcript)));
   if (auto ahead = TokensAhead(*work.model, session.kind, *session.transcript); ahead.ok()) {
     // The engine has not computed a token session's last token, and the next turn must anyway.
-    if (!work.chat) ahead->resize(std::min<size_t>(ahead->size(), work.route->context()->length()));
+    if (!work.chat && work.route->context()->length() < std::ssize(*ahead)) ahead->pop_back();
     parts_.lookahead.Start(session, *work.route, Priority::kBackground, *std::move(ahead));
   }
   return result;

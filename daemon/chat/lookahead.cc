@@ -13,8 +13,13 @@ namespace {
 std::optional<Snapshots::Order> OrderFor(const SessionInfo& session, const Route& route,
                                          const std::vector<TokenId>& tokens) {
   if (!session.persistent) return std::nullopt;
-  return Snapshots::Order{session.id,      session.ended,     tokens,
-                          route.context(), route.placement(), Snapshots::Fingerprint(route)};
+  return Snapshots::Order{session.id,
+                          session.ended,
+                          tokens,
+                          route.context(),
+                          route.placement().backend,
+                          &route.engine(),
+                          Snapshots::Fingerprint(route)};
 }
 
 }  // namespace
@@ -63,26 +68,30 @@ void Lookahead::Start(const SessionInfo& session, const Route& route, Priority p
   const uint64_t serial = started_ + 1;
   const std::shared_ptr<Job> job = MakePrefillJob(
       route.context(), {priority, route.sponsor().quotas}, std::move(tokens), /*optional=*/true,
-      [this, id = session.id, serial, order = std::move(order),
-       placement = route.placement()](const absl::Status& /*status*/) mutable {
-        Ended(id, serial, std::exchange(order, std::nullopt), std::exchange(placement, {}));
+      [this, id = session.id, serial,
+       order = std::move(order)](const absl::Status& /*status*/) mutable {
+        Ended(id, serial, std::exchange(order, std::nullopt));
       });
+  work.on_retired.reset();
+  work.job = job;
+  work.engine = &route.engine();
+  work.serial = serial;
+  work.retired = route.placement().retired;
+  work.on_retired.emplace(*work.retired, [&work] { Cancel(work); });
   route.engine().Submit(job);
   started_ = serial;
-  work = {job, &route.engine(), serial};
 }
 
 void Lookahead::Ended(const std::string& session, uint64_t serial,
-                      std::optional<Snapshots::Order> order, Placement placement) {
+                      std::optional<Snapshots::Order> order) {
   const absl::MutexLock lock(&mutex_);
   if (const auto work = latest_.find(session);
       work != latest_.end() && work->second.serial == serial) {
     latest_.erase(work);
     if (order) snapshots_.Save(*std::move(order));
   }
-  // Their leases must go before the destructor may return.
+  // Its cache must go before the destructor may return.
   order.reset();
-  placement = {};
   ++ended_;
 }
 

@@ -28,7 +28,8 @@ class Lookahead {
   // Abandons the work in progress.
   ~Lookahead();
 
-  // Never blocks. The work gives way to the session's next change, and evicts no session's cache.
+  // Never blocks. The work gives way to the session's next change, evicts no session's cache, and
+  // keeps no model from being unloaded.
   void Start(const SessionInfo& session, const Route& route, Priority priority,
              std::vector<TokenId> tokens);
 
@@ -47,11 +48,12 @@ class Lookahead {
     std::weak_ptr<Job> job;
     Engine* engine = nullptr;
     uint64_t serial = 0;
+    std::shared_ptr<const Cancellation> retired;
+    std::optional<OnCancel> on_retired;
   };
 
   static void Cancel(const Work& work);
-  void Ended(const std::string& session, uint64_t serial, std::optional<Snapshots::Order> order,
-             Placement placement);
+  void Ended(const std::string& session, uint64_t serial, std::optional<Snapshots::Order> order);
 
   Snapshots& snapshots_;
   absl::Mutex mutex_;

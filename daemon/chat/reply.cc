@@ -151,19 +151,24 @@ struct Stream {
     }
   }
 
+  bool Interrupted() {
+    if (!interruption.cancelled()) return false;
+    reply.finish_reason = FinishReason::kInterrupted;
+    return true;
+  }
+
   // Whether the reply goes on, in another place, after a job that ended with `end`.
   absl::StatusOr<bool> MovesOn(const absl::Status& end, const ReplyParser& parser) {
     RETURN_IF_ERROR(cancellation.Check());
-    if (ReasonOf(end) == Reason::kCancelled && interruption.cancelled()) {
-      reply.finish_reason = FinishReason::kInterrupted;
-      return false;
-    }
+    if (ReasonOf(end) == Reason::kCancelled && Interrupted()) return false;
     if (end.ok()) {
       if (parser.stopped() || generated() >= request.max_tokens) return false;
-      reply.context_full = !route.Outgrow(sink.progress);
-      return !reply.context_full;
+      if (route.Outgrow(sink.progress)) return true;
+      reply.context_full = !Interrupted();
+      return false;
     }
     const absl::Status moved = route.Recover(end, sink.progress);
+    if (ReasonOf(moved) == Reason::kCancelled && Interrupted()) return false;
     reply.context_full = ReasonOf(moved) == Reason::kContextOverflow && generated() > 0;
     if (reply.context_full) return false;
     RETURN_IF_ERROR(moved);

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "daemon/backend/kv_layout.h"
 #include "daemon/chat/prompts.h"
 
 namespace anelmd {
@@ -15,7 +16,15 @@ Route::Route(Loader& loader, std::shared_ptr<const Model> model, Options options
     : loader_(loader),
       model_(std::move(model)),
       options_(std::move(options)),
-      cancellation_(cancellation) {}
+      cancellation_(cancellation),
+      allowed_tokens_(model_->spec.context_length) {
+  for (const Quota& quota : options_.sponsor.quotas) {
+    const int tokens = KvLayout(model_->spec).TokensWithin(quota.kv_bytes.most, allowed_tokens_);
+    if (tokens == allowed_tokens_) continue;
+    allowed_tokens_ = tokens;
+    tightest_quota_ = &quota;
+  }
+}
 
 absl::Status Route::Begin(const ProgressCallback& progress) {
   const KvCache& cache = options_.cache;
@@ -50,20 +59,25 @@ void Route::Settle(Placement placement, bool moved) {
   if (!moved) cache.fallback_reason = placement_.fallback_reason;
 }
 
-int Route::context_tokens() const {
-  return std::min(model_->spec.context_length, backend().context);
-}
+int Route::context_tokens() const { return std::min(allowed_tokens_, backend().context); }
 
 int Route::most_context_tokens() const {
-  return MayFallBack()
-             ? std::clamp(placement_.cpu_context, context_tokens(), model_->spec.context_length)
-             : context_tokens();
+  return MayFallBack() ? std::clamp(placement_.cpu_context, context_tokens(), allowed_tokens_)
+                       : context_tokens();
 }
 
 absl::Status Route::Fit(size_t tokens, int reply_tokens, const ProgressCallback& progress) {
-  RETURN_IF_ERROR(CheckFits(
-      *model_, std::clamp(placement_.cpu_context, context_tokens(), model_->spec.context_length),
-      tokens, reply_tokens));
+  const int most =
+      std::min(model_->spec.context_length, std::max(placement_.cpu_context, backend().context));
+  RETURN_IF_ERROR(CheckFits(*model_, most, tokens, reply_tokens));
+  if (static_cast<int64_t>(tokens) + reply_tokens > allowed_tokens_) {
+    const Quota& quota = *tightest_quota_;
+    return Error(Reason::kContextOverflow,
+                 "the prompt has {} tokens, but the {} of KV cache that {} may use hold {} of this "
+                 "model's; shorten it, or raise {}",
+                 tokens, FormatBytes(quota.kv_bytes.most), quota.holder, allowed_tokens_,
+                 quota.kv_bytes.setting);
+  }
   if (static_cast<int64_t>(tokens) + reply_tokens <= context_tokens()) {
     if (options_.keep) options_.keep(options_.cache);
     return absl::OkStatus();

@@ -28,6 +28,8 @@ class Route {
   // The loader and the cancellation must outlive it.
   Route(Loader& loader, std::shared_ptr<const Model> model, Options options,
         const Cancellation& cancellation);
+  Route(const Route&) = delete;
+  Route& operator=(const Route&) = delete;
 
   // Call one of these first. The second never loads, and is false where it would have to.
   absl::Status Begin(const ProgressCallback& progress);
@@ -66,6 +68,9 @@ class Route {
   Options options_;
   Placement placement_;
   const Cancellation& cancellation_;
+  // The model's context, or what the caller's tightest KV quota holds if that is less.
+  int allowed_tokens_;
+  const Quota* tightest_quota_ = nullptr;
 };
 
 }  // namespace anelmd

@@ -171,11 +171,15 @@ absl::StatusOr<EditResult> SessionEditor::Replace(const Caller& caller, ReplaceR
 
 absl::Status SessionEditor::CommitCut(Edit& edit) {
   const SessionInfo& session = edit.turn->session();
+  if (BytesOf(edit.transcript) > session.text_bytes) {
+    RETURN_IF_ERROR(parts_.sessions.CheckRoomForText(edit.caller));
+  }
+  const Model& model = *edit.model;
+  ASSIGN_OR_RETURN(std::vector<TokenId> ahead, Measure(model, session.kind, edit.transcript));
   // One that is too long already may shrink in several steps.
-  const bool grown = BytesOf(edit.transcript) > session.text_bytes;
-  if (grown) RETURN_IF_ERROR(parts_.sessions.CheckRoomForText(edit.caller));
-  ASSIGN_OR_RETURN(std::vector<TokenId> ahead,
-                   (grown ? MeasureGrown : Measure)(*edit.model, session.kind, edit.transcript));
+  if (edit.transcript.token_count > session.token_count) {
+    RETURN_IF_ERROR(CheckFits(model, model.spec.context_length, ahead.size(), 1));
+  }
   RETURN_IF_ERROR(edit.turn->Commit(std::move(edit.transcript)));
   if (!ComputeIfLoaded(edit, Priority::kBackground, std::move(ahead))) {
     // It holds the tokens of what was cut.
@@ -192,7 +196,7 @@ bool SessionEditor::ComputeIfLoaded(const Edit& edit, Priority priority,
               turn.cancellation());
   if (!route.BeginIfLoaded() || !route.Fit(0, 0, nullptr).ok()) return false;
   route.engine().Reuse(*route.context(), route.sponsor(), ahead);
-  parts_.snapshots.Restore(turn.session(), route, ahead, turn.cancellation());
+  parts_.snapshots.Restore(turn.session(), route, ahead, turn.cancellation(), /*optional=*/true);
   parts_.lookahead.Start(turn.session(), route, priority, std::move(ahead));
   return true;
 }

@@ -62,9 +62,11 @@ void Snapshots::Save(Order order) {
 
 void Snapshots::Remove(const std::string& session) {
   const auto elsewhere = [&] { return writing_ != session; };
-  // An order that is still waiting sees that the session has ended.
-  mutex_.LockWhen(absl::Condition(&elsewhere));
-  mutex_.Unlock();
+  {
+    const absl::MutexLock lock(&mutex_);
+    std::erase_if(orders_, [&](const Order& order) { return order.session == session; });
+    mutex_.Await(absl::Condition(&elsewhere));
+  }
   folder_.Remove(session);
 }
 
@@ -99,7 +101,7 @@ absl::Status Snapshots::Write(const Order& order) {
   RETURN_IF_ERROR(file.KeepPrefixOf(order.tokens));
   folder_.Reserve(order.session, file.bytes());
 
-  Engine& engine = *order.placement.engine;
+  Engine& engine = *order.engine;
   const int cached = CommonPrefix(engine.TokensOf(*order.context), order.tokens);
   for (int begin = 0; (begin = static_cast<int>(file.tokens().size())) < cached;) {
     RETURN_IF_ERROR(order.ended->Check());
@@ -116,14 +118,15 @@ absl::Status Snapshots::Write(const Order& order) {
 }
 
 void Snapshots::Restore(const SessionInfo& session, const Route& route,
-                        std::span<const TokenId> tokens, const Cancellation& cancellation) {
+                        std::span<const TokenId> tokens, const Cancellation& cancellation,
+                        bool optional) {
   const int held = route.context()->length();
   if (!folder_.enabled() || (held > 0 && std::ssize(tokens) - held <= kShortTail)) return;
   for (const std::string& id : {session.persistent ? session.id : "", session.forked_from}) {
     if (id.empty()) continue;
     const std::optional<SnapshotFile> file = folder_.Find(id, Fingerprint(route));
     if (!file) continue;
-    const absl::Status read = Read(*file, route, tokens, cancellation);
+    const absl::Status read = Read(*file, route, tokens, cancellation, optional);
     const Reason reason = ReasonOf(read);
     if (read.ok() || reason == Reason::kCancelled || reason == Reason::kOutOfMemory) continue;
     spdlog::warn("dropping the snapshot of session {}: {}", id, MessageOf(read));
@@ -132,7 +135,8 @@ void Snapshots::Restore(const SessionInfo& session, const Route& route,
 }
 
 absl::Status Snapshots::Read(const SnapshotFile& file, const Route& route,
-                             std::span<const TokenId> tokens, const Cancellation& cancellation) {
+                             std::span<const TokenId> tokens, const Cancellation& cancellation,
+                             bool optional) {
   const int stored = CommonPrefix(file.tokens(), tokens);
   if (stored == 0) return absl::OkStatus();
   Context& context = *route.context();
@@ -147,7 +151,8 @@ absl::Status Snapshots::Read(const SnapshotFile& file, const Route& route,
     }
     // The last may run past the context, as after the KV budget was lowered.
     if (held > route.backend().context) return absl::OkStatus();
-    RETURN_IF_ERROR(route.engine().Import(context, tokens.first(chunks.front().begin), chunks));
+    RETURN_IF_ERROR(
+        route.engine().Import(context, tokens.first(chunks.front().begin), chunks, optional));
   }
   return absl::OkStatus();
 }

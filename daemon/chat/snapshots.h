@@ -28,7 +28,8 @@ class Snapshots {
 
     // Where to get them.
     std::shared_ptr<Context> context;
-    Placement placement;
+    std::shared_ptr<Backend> backend;
+    Engine* engine = nullptr;
     std::string fingerprint;
   };
 
@@ -48,11 +49,12 @@ class Snapshots {
   // Never blocks. It replaces the session's earlier order, if that is still waiting.
   void Save(Order order);
 
-  // Fills the route's cache with what a snapshot has of `tokens`, unless memory has more. Blocks.
+  // Fills the route's cache with what a snapshot has of `tokens`, unless memory has more. If that
+  // is `optional`, it evicts no session's cache. Blocks.
   void Restore(const SessionInfo& session, const Route& route, std::span<const TokenId> tokens,
-               const Cancellation& cancellation);
+               const Cancellation& cancellation, bool optional = false);
 
-  // For a session that has ended. Blocks until its snapshot is gone.
+  // Blocks until the session's snapshot is gone, with any order for it.
   void Remove(const std::string& session);
 
   // Blocks until no order is left.
@@ -66,7 +68,8 @@ class Snapshots {
   void Loop();
   absl::Status Write(const Order& order);
   static absl::Status Read(const SnapshotFile& file, const Route& route,
-                           std::span<const TokenId> tokens, const Cancellation& cancellation);
+                           std::span<const TokenId> tokens, const Cancellation& cancellation,
+                           bool optional);
 
   SnapshotFolder folder_;
   Cancellation stop_;

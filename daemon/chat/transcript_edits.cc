@@ -27,6 +27,9 @@ absl::StatusOr<int> LengthBefore(const std::vector<Message>& messages, int turns
         messages[i].role == Role::kUser && (i == 0 || messages[i - 1].role != Role::kUser);
     if (starts && ++found == turns) return i;
   }
+  if (found == 0) {
+    return Error(Reason::kInvalidRequest, "the session has no turn to take back; it is unchanged");
+  }
   return Error(Reason::kInvalidRequest,
                "cannot go back {} turns in a session that has {}; give at least 1, and no more "
                "than it has",

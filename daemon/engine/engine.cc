@@ -134,7 +134,7 @@ absl::StatusOr<KvChunk> Engine::Export(Context& context, std::span<const TokenId
 }
 
 absl::Status Engine::Import(Context& context, std::span<const TokenId> before,
-                            std::span<const KvChunk> chunks) {
+                            std::span<const KvChunk> chunks, bool optional) {
   return Await([&]() -> absl::Status {
     if (context.CommonPrefix(before) < std::ssize(before) || !scheduler_.Vacate(context)) {
       return MovedOn();
@@ -143,11 +143,13 @@ absl::Status Engine::Import(Context& context, std::span<const TokenId> before,
     const absl::Cleanup release = [&] { caches_.Release(context); };
     context.KeepPrefixOf(before);
     const auto backend = context.backend().lock();
+    const auto make_room = [&](const std::string& quota) {
+      return optional ? quota.empty() && caches_.EvictLeftover() : caches_.EvictChargedTo(quota);
+    };
     for (const KvChunk& chunk : chunks) {
       if (context.length() != chunk.begin) return MovedOn();
       absl::Status imported = backend->Import(context.sequence(), chunk.data);
-      while (ReasonOf(imported) == Reason::kOutOfMemory &&
-             caches_.EvictChargedTo(SpentQuota(imported))) {
+      while (ReasonOf(imported) == Reason::kOutOfMemory && make_room(SpentQuota(imported))) {
         imported = backend->Import(context.sequence(), chunk.data);
       }
       RETURN_IF_ERROR(imported);
@@ -185,7 +187,7 @@ void Engine::Handle(Inbox inbox) {
   // Errands come in runs, one to a step, and a long step would hold each of them up.
   if (!inbox.errands.empty()) brief_steps_ = 2;
   if (inbox.room_wanted) {
-    const bool made = caches_.EvictChargedTo(*inbox.room_wanted);
+    const bool made = scheduler_.GiveRoom(*inbox.room_wanted);
     TellNeighbour([made](Inbox& to) { to.room_made = made; });
   }
   if (inbox.room_made) room_ = *inbox.room_made ? Room::kNotAsked : Room::kRefused;

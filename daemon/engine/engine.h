@@ -38,7 +38,8 @@ class Engine {
   ~Engine();
 
   // For two engines whose backends charge one ledger: when either runs short, it takes the other's
-  // idle caches too, which may cost it one of the other's steps. Call before any job is submitted.
+  // idle and paused caches too, which may cost it one of the other's steps. Call before any job is
+  // submitted.
   static void ShareMemory(Engine& one, Engine& other);
 
   // What becomes of a cache when its last reference goes, which any thread may drop.
@@ -77,10 +78,10 @@ class Engine {
   absl::StatusOr<KvChunk> Export(Context& context, std::span<const TokenId> tokens, int begin);
 
   // Puts consecutive chunks in the place of what the context holds from the first one on, evicting
-  // idle caches for room. CANCELLED unless the context begins with `before`, which leads up to
-  // them.
+  // idle caches for room unless the work is `optional`. CANCELLED unless the context begins with
+  // `before`, which leads up to them.
   absl::Status Import(Context& context, std::span<const TokenId> before,
-                      std::span<const KvChunk> chunks);
+                      std::span<const KvChunk> chunks, bool optional = false);
 
  private:
   struct Dropped {

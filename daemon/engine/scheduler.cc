@@ -1,17 +1,12 @@
 #include "daemon/engine/scheduler.h"
 
 #include <algorithm>
-#include <tuple>
 
-#include "daemon/backend/kv_ledger.h"
 #include "daemon/base/out_of_memory.h"
 #include "daemon/engine/logits.h"
 
 namespace anelmd {
 namespace {
-
-// A job that has lost its cache this often is the last to lose it again, whatever its priority.
-constexpr int kMostTimesSetAside = 3;
 
 absl::Status Cancelled() { return MakeError(Reason::kCancelled, "the request was cancelled"); }
 
@@ -86,20 +81,10 @@ void Scheduler::AskBackend(Slot& slot) {
 
 std::vector<Scheduler::Slot*> Scheduler::RunnableSlots() {
   std::vector<Slot*> runnable;
-  Slot* first_set_aside = nullptr;
   for (Slot& slot : slots_) {
-    if (slot.wait || !slot.job->Ready()) continue;
-    if (!slot.set_aside) {
-      runnable.push_back(&slot);
-    } else if (first_set_aside == nullptr) {
-      first_set_aside = &slot;
-    }
+    if (!slot.paused() && !slot.set_aside) runnable.push_back(&slot);
   }
-  // Nothing will end and make room, so it must take its room from those that are not running.
-  if (runnable.empty() && first_set_aside != nullptr) {
-    Resume(*first_set_aside);
-    runnable.push_back(first_set_aside);
-  }
+  ResumeStranded(runnable);
   return runnable;
 }
 
@@ -124,7 +109,37 @@ std::vector<Grant> Scheduler::Plan(const std::vector<Slot*>& slots, bool brief) 
     waiting[static_cast<size_t>(job.sponsor_.priority)] = true;
     if (!slot->served && job.sponsor_.priority == highest) newcomer = true;
   }
-  return PlanStep(claims, turns_.Next(waiting, newcomer), brief);
+  const Priority turn = turns_.Next(waiting, newcomer);
+  for (;;) {
+    std::vector<Grant> grants = PlanStep(claims, turn, brief);
+    bool stands = true;
+    for (const Grant& grant : grants) {
+      Slot& slot = *slots[grant.claim];
+      if (!CatchUp(slot)) continue;
+      Claim& claim = claims[grant.claim];
+      claim.position = slot.job->context_->length();
+      claim.rows = static_cast<int>(slot.job->tokens_.size()) - claim.position;
+      stands = false;
+    }
+    if (stands) return grants;
+  }
+}
+
+// Takes what others have computed of a job's tokens meanwhile, so that requests which come together
+// compute what they have in common once.
+bool Scheduler::CatchUp(Slot& slot) {
+  Job& job = *slot.job;
+  Context& context = *job.context_;
+  const int before = context.length();
+  // It is left something to compute, since only a step ends it.
+  const int most = std::min(job.logits_from_, static_cast<int>(job.tokens_.size()) - 1);
+  // A copy at every step would cost more than it saves.
+  const bool under_way = slot.served && before > 0;
+  if (before >= most || (under_way && !job.backend_->info().fork_shares_memory)) return false;
+  caches_.Reuse(context, job.tokens().first(most));
+  if (context.length() == before) return false;
+  if (slot.times_set_aside == 0) job.Cached(slot.cached += context.length() - before);
+  return true;
 }
 
 void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants) {
@@ -148,9 +163,6 @@ void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& g
   for (size_t i = 0; i < entries.size(); ++i) {
     Deliver(*stepping[i], entries[i], *logits, row);
     row += entries[i].logit_rows;
-  }
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (entries[i].tokens.size() > 1) OfferPrefix(*stepping[i]);
   }
 }
 
@@ -197,80 +209,6 @@ void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits
   }
 }
 
-// So that requests which come together compute what they have in common once.
-void Scheduler::OfferPrefix(const Slot& reader) {
-  Context& donor = *reader.job->context_;
-  // A copy at every step would cost more than it saves.
-  if (!reader.job->backend_->info().fork_shares_memory) return;
-  for (Slot& slot : slots_) {
-    Job& job = *slot.job;
-    Context& context = *job.context_;
-    const int before = context.length();
-    if (slot.outcome || slot.set_aside || before >= std::min(job.logits_from_, donor.length()) ||
-        !context.MayShareWith(donor)) {
-      continue;
-    }
-    context.Adopt(donor, donor.CommonPrefix(job.tokens().first(job.logits_from_)));
-    if (context.length() == before) continue;
-    if (slot.times_set_aside == 0) job.Cached(slot.cached += context.length() - before);
-    if (context.length() == std::ssize(job.tokens_)) slot.outcome = absl::OkStatus();
-  }
-}
-
-void Scheduler::Resume(Slot& slot) {
-  const Job& job = *slot.job;
-  slot.set_aside = false;
-  // It is left something to compute, since only a step ends it.
-  const size_t most = std::min<size_t>(job.logits_from_, job.tokens_.size() - 1);
-  caches_.Reuse(*job.context_, job.tokens().first(most));
-}
-
-void Scheduler::Fail(const std::vector<Slot*>& stepping, const absl::Status& failure) {
-  if (MustRetry(failure)) return;
-  const std::string quota = SpentQuota(failure);
-  std::vector<Slot*> concerned = stepping;
-  std::erase_if(concerned,
-                [&](const Slot* slot) { return !slot->job->context_->IsChargedTo(quota); });
-  if (ReasonOf(failure) == Reason::kOutOfMemory) {
-    if (std::ranges::all_of(concerned, [](const Slot* slot) { return slot->job->optional_; })) {
-      if (quota.empty() && caches_.EvictLeftover()) return;
-    } else if (caches_.EvictChargedTo(quota) || hooks_.ask_for_room(quota) ||
-               SetOneAside(concerned, quota) || caches_.EvictHolderOf(quota)) {
-      return;
-    }
-  }
-  for (Slot* slot : concerned) slot->outcome = failure;
-}
-
-bool Scheduler::SetOneAside(const std::vector<Slot*>& stepping, const std::string& quota) {
-  const auto app_of = [](const Slot& slot) {
-    const std::vector<Quota>& quotas = slot.job->sponsor_.quotas;
-    return quotas.size() < 2 ? std::string() : quotas[1].key;
-  };
-  std::vector<Slot*> contenders;
-  std::map<std::string, int64_t> tokens_by_app;
-  for (Slot& slot : slots_) {
-    const Context& context = *slot.job->context_;
-    if (!context.IsChargedTo(quota)) continue;
-    if (context.length() == 0 && std::ranges::count(stepping, &slot) == 0) continue;
-    contenders.push_back(&slot);
-    tokens_by_app[app_of(slot)] += context.length();
-  }
-  if (contenders.size() < 2) return false;
-
-  // The last of these is the newest.
-  Slot& victim = **std::ranges::max_element(contenders, {}, [&](const Slot* slot) {
-    return std::tuple(slot->job->optional_, slot->wait || !slot->job->Ready(),
-                      slot->times_set_aside < kMostTimesSetAside, slot->job->sponsor_.priority,
-                      tokens_by_app[app_of(*slot)], slot);
-  });
-  victim.job->context_->Clear();
-  victim.set_aside = true;
-  ++victim.times_set_aside;
-  if (victim.job->optional_) victim.job->Cancel();
-  return true;
-}
-
 void Scheduler::RemoveEnded() {
   bool room_made = false;
   for (Slot& slot : slots_) {
@@ -280,14 +218,7 @@ void Scheduler::RemoveEnded() {
     if (!slot.set_aside) room_made = true;
   }
   std::erase_if(slots_, [](const Slot& slot) { return slot.outcome.has_value(); });
-  if (!room_made) return;
-  // The oldest of each priority tries again.
-  std::array<bool, 3> resumed{};
-  for (Slot& slot : slots_) {
-    if (!slot.set_aside) continue;
-    if (!std::exchange(resumed[static_cast<size_t>(slot.job->sponsor_.priority)], true))
-      Resume(slot);
-  }
+  if (room_made) ResumeOldest();
 }
 
 void Scheduler::EndAll(const absl::Status& status) {

@@ -44,6 +44,10 @@ class Scheduler {
   // Ends the job on a context, if nobody wants it. False if somebody does.
   bool Vacate(const Context& context);
 
+  // Frees some memory of the quota with this key for another device, if any can be had without
+  // stopping a job that is running.
+  bool GiveRoom(const std::string& quota);
+
   void EndAll(const absl::Status& status);
 
   // The jobs that somebody is waiting for.
@@ -57,9 +61,11 @@ class Scheduler {
     int cached = 0;
     bool served = false;
     std::optional<Progress> wait;
-    bool set_aside = false;
+    std::optional<std::string> set_aside;  // for lack of the quota with this key
     int times_set_aside = 0;
     std::optional<absl::Status> outcome;
+
+    [[nodiscard]] bool paused() const { return wait || !job->Ready(); }
   };
 
   static void AskBackend(Slot& slot);
@@ -69,11 +75,15 @@ class Scheduler {
   void Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
                Pace::Seconds taken);
   static void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
-  void OfferPrefix(const Slot& reader);
-  void Resume(Slot& slot);
+  bool CatchUp(Slot& slot);
+  void RemoveEnded();
+
+  // In scheduler_room.cc.
   void Fail(const std::vector<Slot*>& stepping, const absl::Status& failure);
   bool SetOneAside(const std::vector<Slot*>& stepping, const std::string& quota);
-  void RemoveEnded();
+  static void SetAside(Slot& slot, const std::string& quota);
+  void ResumeStranded(std::vector<Slot*>& runnable);
+  void ResumeOldest();
 
   CachePool& caches_;
   Hooks hooks_;

@@ -48,4 +48,10 @@ bool ModelNames::MayName(const Caller& caller, const std::string& model) const {
   return caller.admin || !model.starts_with('/') || AdmitFolder(access_, model).ok();
 }
 
+std::string ModelNames::Shown(const Caller& caller, const std::string& model,
+                              const std::string& as_named) const {
+  if (MayName(caller, model)) return model;
+  return as_named.empty() ? "(alias)" : as_named;
+}
+
 }  // namespace anelmd

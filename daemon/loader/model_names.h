@@ -33,6 +33,10 @@ class ModelNames {
   // Whether `model`, spelt as in a Target, is one that the caller could name.
   [[nodiscard]] bool MayName(const Caller& caller, const std::string& model) const;
 
+  // A path that the caller reached only through an alias goes by that.
+  [[nodiscard]] std::string Shown(const Caller& caller, const std::string& model,
+                                  const std::string& as_named) const;
+
   AliasStore& aliases() { return aliases_; }
 
  private:

@@ -30,6 +30,9 @@ struct Placement {
 
   // Set by the loader, which counts the model as in use while any copy of this lives.
   std::shared_ptr<const void> lease;
+  // For work that gives up the lease: cancelled once the model is to leave memory, which it does
+  // when the last copy of `backend` has gone.
+  std::shared_ptr<const Cancellation> retired;
 
   // For the loader: what unloading gives back to the budget for weights, and whether it is on the
   // CPU only because other models held the Neural Engine's program slots.

@@ -31,7 +31,7 @@ struct Resident {
   };
 
   CopyKey key;
-  Cancellation abandon;
+  Cancellation abandon;  // ends its load, and later any work that holds no lease
   Phase phase = Phase::kLoading;
   std::shared_ptr<const Model> model;  // with its own context
   std::set<std::string> names;         // of the Models that have asked for it

@@ -172,6 +172,7 @@ absl::StatusOr<Placement> Residents::Await(const Claim& claim, const ProgressCal
         RETURN_IF_ERROR(resident.failure);
         Placement placement = resident.placement;
         placement.lease = claim.lease;
+        placement.retired = {claim.resident, &resident.abandon};
         return placement;
       }
       seen = resident.updates;
@@ -188,6 +189,7 @@ std::optional<Placement> Residents::Borrow(const CopyKey& key) {
   if (resident == nullptr || resident->phase != Resident::Phase::kReady) return std::nullopt;
   Placement placement = resident->placement;
   placement.lease = Lease(resident, std::nullopt);
+  placement.retired = {resident, &resident->abandon};
   return placement;
 }
 

@@ -177,7 +177,9 @@ std::optional<std::chrono::nanoseconds> Residents::Sweep(
     if (phase == Resident::Phase::kRetired) ours = std::move(resident->placement.backend);
     lock.Release();
     ours = nullptr;  // the last copy takes the lock
-    if (phase == Resident::Phase::kAbandoned) resident->abandon.Cancel();
+    if (phase == Resident::Phase::kAbandoned || phase == Resident::Phase::kRetired) {
+      resident->abandon.Cancel();
+    }
     if (phase == Resident::Phase::kRetired) Free(resident, on_freed);
   }
   return next;

@@ -184,12 +184,9 @@ class InferenceService final : public v1::InferenceService::CallbackService {
   }
 
  private:
-  // A folder that the caller reached only through an alias goes by that.
   [[nodiscard]] PromptStart Shown(const Call& call, const std::string& asked,
                                   PromptStart start) const {
-    if (!core_.catalog.names().MayName(call.caller(), start.model)) {
-      start.model = asked.empty() ? "(alias)" : asked;
-    }
+    start.model = core_.catalog.names().Shown(call.caller(), start.model, asked);
     return start;
   }
 

@@ -6,34 +6,6 @@
 namespace anelmd {
 namespace {
 
-void Summarize(const SessionInfo& session, v1::Session& out) {
-  out.set_id(session.id);
-  out.set_name(session.name);
-  out.set_app(session.owner.app);
-  out.set_model(session.model);
-  out.set_kind(session.kind == SessionKind::kChat ? v1::SESSION_KIND_CHAT
-                                                  : v1::SESSION_KIND_TOKENS);
-  out.set_message_count(session.message_count);
-  out.set_token_count(session.token_count);
-  out.set_cached_tokens(session.cached_tokens());
-  out.set_busy(session.busy);
-  SetTime(session.created.time_since_epoch(), *out.mutable_create_time());
-  SetTime(session.updated.time_since_epoch(), *out.mutable_update_time());
-  out.set_persistent(session.persistent);
-  out.set_overflow(session.overflow == Overflow::kError ? v1::OVERFLOW_ERROR
-                                                        : v1::OVERFLOW_DROP_OLDEST);
-  out.set_cache_scope(session.cache_scope);
-  out.set_model_revision(session.model_revision);
-}
-
-void Describe(const SessionInfo& session, v1::Session& out) {
-  Summarize(session, out);
-  const Transcript& transcript = *session.transcript;
-  for (const Message& message : transcript.messages) ToProto(message, *out.add_messages());
-  out.mutable_token_ids()->Add(transcript.tokens.begin(), transcript.tokens.end());
-  if (session.kind == SessionKind::kChat) ToProto(transcript.options, *out.mutable_options());
-}
-
 absl::StatusOr<NewSession> RequestFrom(const v1::CreateSessionRequest& proto) {
   if (!v1::SessionKind_IsValid(proto.kind())) {
     return Error(Reason::kInvalidRequest,
@@ -76,7 +48,7 @@ class SessionService final : public v1::SessionService::CallbackService {
       ASSIGN_OR_RETURN(NewSession session, RequestFrom(*request));
       ASSIGN_OR_RETURN(const SessionInfo created,
                        editor().Create(CallerOf(call), std::move(session), call.cancellation()));
-      Describe(created, *response->mutable_session());
+      Describe(call, created, *response->mutable_session());
       return absl::OkStatus();
     });
   }
@@ -87,7 +59,7 @@ class SessionService final : public v1::SessionService::CallbackService {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const SessionInfo session,
                        sessions().Get(CallerOf(call), request->session()));
-      Describe(session, *response->mutable_session());
+      Describe(call, session, *response->mutable_session());
       return absl::OkStatus();
     });
   }
@@ -97,7 +69,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                          v1::ListSessionsResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
       for (const SessionInfo& session : sessions().List(CallerOf(call), request->all_apps())) {
-        Summarize(session, *response->add_sessions());
+        Summarize(call, session, *response->add_sessions());
       }
       return absl::OkStatus();
     });
@@ -133,9 +105,12 @@ class SessionService final : public v1::SessionService::CallbackService {
       ASSIGN_OR_RETURN(
           append.priority,
           FromProto(request->priority(), append.wait ? Priority::kNormal : Priority::kBackground));
+      // Only such an append computes within the call.
+      if (append.wait)
+        core_.requests.Enter(call, {.session = request->session(), .priority = append.priority});
       ASSIGN_OR_RETURN(const EditResult result,
                        editor().Append(CallerOf(call), std::move(append), call.cancellation()));
-      Summarize(result.session, *response->mutable_session());
+      Summarize(call, result.session, *response->mutable_session());
       for (const std::string& id : result.message_ids) response->add_message_ids(id);
       for (const std::string& id : result.dropped_message_ids)
         response->add_dropped_message_ids(id);
@@ -154,7 +129,7 @@ class SessionService final : public v1::SessionService::CallbackService {
       }
       ASSIGN_OR_RETURN(const SessionInfo fork,
                        editor().Fork(CallerOf(call), asked, call.cancellation()));
-      Summarize(fork, *response->mutable_session());
+      Summarize(call, fork, *response->mutable_session());
       return absl::OkStatus();
     });
   }
@@ -167,7 +142,7 @@ class SessionService final : public v1::SessionService::CallbackService {
       ASSIGN_OR_RETURN(
           const SessionInfo session,
           editor().Rewind(CallerOf(call), request->session(), point, call.cancellation()));
-      Summarize(session, *response->mutable_session());
+      Summarize(call, session, *response->mutable_session());
       return absl::OkStatus();
     });
   }
@@ -181,13 +156,42 @@ class SessionService final : public v1::SessionService::CallbackService {
                            request->last_message_id(), std::move(chat.messages)};
       ASSIGN_OR_RETURN(const EditResult result,
                        editor().Replace(CallerOf(call), std::move(asked), call.cancellation()));
-      Summarize(result.session, *response->mutable_session());
+      Summarize(call, result.session, *response->mutable_session());
       for (const std::string& id : result.message_ids) response->add_message_ids(id);
       return absl::OkStatus();
     });
   }
 
  private:
+  void Summarize(const Call& call, const SessionInfo& session, v1::Session& out) const {
+    out.set_id(session.id);
+    out.set_name(session.name);
+    out.set_app(session.owner.app);
+    out.set_model(
+        core_.catalog.names().Shown(call.caller(), session.model, session.model_as_named));
+    out.set_kind(session.kind == SessionKind::kChat ? v1::SESSION_KIND_CHAT
+                                                    : v1::SESSION_KIND_TOKENS);
+    out.set_message_count(session.message_count);
+    out.set_token_count(session.token_count);
+    out.set_cached_tokens(session.cached_tokens());
+    out.set_busy(session.busy);
+    SetTime(session.created.time_since_epoch(), *out.mutable_create_time());
+    SetTime(session.updated.time_since_epoch(), *out.mutable_update_time());
+    out.set_persistent(session.persistent);
+    out.set_overflow(session.overflow == Overflow::kError ? v1::OVERFLOW_ERROR
+                                                          : v1::OVERFLOW_DROP_OLDEST);
+    out.set_cache_scope(session.cache_scope);
+    out.set_model_revision(session.model_revision);
+  }
+
+  void Describe(const Call& call, const SessionInfo& session, v1::Session& out) const {
+    Summarize(call, session, out);
+    const Transcript& transcript = *session.transcript;
+    for (const Message& message : transcript.messages) ToProto(message, *out.add_messages());
+    out.mutable_token_ids()->Add(transcript.tokens.begin(), transcript.tokens.end());
+    if (session.kind == SessionKind::kChat) ToProto(transcript.options, *out.mutable_options());
+  }
+
   [[nodiscard]] SessionTable& sessions() const { return core_.conversations.sessions(); }
   [[nodiscard]] SessionEditor& editor() const { return core_.conversations.editor(); }
 

@@ -1,5 +1,7 @@
 #include "daemon/store/session_store.h"
 
+#include <algorithm>
+
 #include "daemon/store/private_files.h"
 #include "daemon/store/schema.h"
 #include "daemon/store/transcript_rows.h"
@@ -24,6 +26,17 @@ absl::Status Insert(Database& database, const SessionRecord& record,
        static_cast<int64_t>(record.kind), static_cast<int64_t>(record.overflow), record.cache_scope,
        record.model, record.model_as_named, record.model_revision, record.model_pin,
        Microseconds(record.created), options.unix_time, options.variables_json});
+}
+
+bool Extends(const Transcript& after, const Transcript& before) {
+  return std::ranges::mismatch(before.tokens, after.tokens).in1 == before.tokens.end() &&
+         std::ranges::mismatch(before.messages, after.messages, {}, &Message::id, &Message::id)
+                 .in1 == before.messages.end();
+}
+
+// It still has the text that was removed. If a reader is in the way, a later checkpoint clears it.
+void EmptyJournal(Database& database) {
+  database.Run("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
 }
 
 }  // namespace
@@ -101,7 +114,7 @@ absl::Status SessionStore::Save(const SessionRecord& record, const Transcript* b
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(Connect());
   Database& database = *database_;
-  return database.Transact([&]() -> absl::Status {
+  RETURN_IF_ERROR(database.Transact([&]() -> absl::Status {
     if (before == nullptr) RETURN_IF_ERROR(Insert(database, record, after.options));
     RETURN_IF_ERROR(database.Run(
         "UPDATE sessions SET updated = ?, message_count = ?, token_count = ?, text_bytes = ?, "
@@ -110,15 +123,16 @@ absl::Status SessionStore::Save(const SessionRecord& record, const Transcript* b
          record.text_bytes, after.messages_added, after.tokens, record.id}));
     const Transcript nothing;
     return WriteLists(database, record.id, before == nullptr ? nothing : *before, after);
-  });
+  }));
+  if (before != nullptr && !Extends(after, *before)) EmptyJournal(database);
+  return absl::OkStatus();
 }
 
 absl::Status SessionStore::Delete(const std::string& id) {
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(Connect());
   RETURN_IF_ERROR(database_->Run("DELETE FROM sessions WHERE id = ?", {id}));
-  // The journal still has the text. If a reader is in the way, a later checkpoint clears it.
-  database_->Run("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
+  EmptyJournal(*database_);
   return absl::OkStatus();
 }
 
