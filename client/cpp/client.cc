@@ -24,6 +24,7 @@ Reply Client::Generate(std::string_view model, const Input& input, const Generat
                        const CallOptions& call) const {
   v1::GenerateRequest request = ToProto(input, PlainText::kUserMessage, options);
   request.set_model(ResolveModel(*transport_, model, call));
+  request.set_draft_model(ResolveModel(*transport_, options.draft_model, call));
   return Reply(std::make_unique<internal::ReplyReader>(*transport_, request, call));
 }
 

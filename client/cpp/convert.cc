@@ -122,6 +122,7 @@ v1::GenerateRequest ToProto(const Input& input, PlainText plain, const GenerateO
   for (const std::string& stop : options.stop) out.add_stop(Utf8(stop, "a stop string"));
   out.set_ignore_end_tokens(options.ignore_end_tokens);
   out.set_no_fallback(options.no_fallback);
+  out.set_no_speculation(options.no_speculation);
   out.set_priority(ToProto(options.priority));
   out.set_request_id(Utf8(options.request_id, "the request id"));
   out.set_cache_scope(Utf8(options.cache_scope, "the cache scope"));
@@ -225,7 +226,9 @@ void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
   result.stop = ending.stop();
   result.usage = {.prompt_tokens = ending.usage().prompt_tokens(),
                   .cached_tokens = ending.usage().cached_tokens(),
-                  .generated_tokens = ending.usage().generated_tokens()};
+                  .generated_tokens = ending.usage().generated_tokens(),
+                  .guessed_tokens = ending.usage().guessed_tokens(),
+                  .accepted_guesses = ending.usage().accepted_guesses()};
   result.timings = {.load = SpanOf(ending.timings().load()),
                     .prompt = SpanOf(ending.timings().prompt()),
                     .generation = SpanOf(ending.timings().generation())};

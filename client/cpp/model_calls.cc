@@ -40,7 +40,8 @@ Alias Read(const v1::Alias& proto) {
               .backend = proto.backend(),
               .weights = proto.weights(),
               .context_tokens = proto.context_tokens(),
-              .pinned = proto.pinned()};
+              .pinned = proto.pinned(),
+              .draft_model = proto.draft_model()};
   if (proto.has_keep_alive()) alias.keep_alive = std::chrono::seconds(proto.keep_alive().seconds());
   return alias;
 }
@@ -132,6 +133,7 @@ Alias Client::SetAlias(const Alias& alias, const CallOptions& call) const {
   proto.set_context_tokens(alias.context_tokens);
   if (alias.keep_alive) proto.mutable_keep_alive()->set_seconds(alias.keep_alive->count());
   proto.set_pinned(alias.pinned);
+  proto.set_draft_model(ResolveModel(*transport_, alias.draft_model, call));
   return Read(transport_->Call(request, call).alias());
 }
 

@@ -45,6 +45,7 @@ Reply Session::Send(const Input& input, const GenerateOptions& options,
   v1::GenerateRequest request = ToProto(input, PlainTextIn(kind_), options);
   request.set_session(id_);
   request.set_model(expected_model_);
+  request.set_draft_model(ResolveModel(*transport_, options.draft_model, call));
   return Reply(std::make_unique<internal::ReplyReader>(*transport_, request, call));
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <optional>
 
+#include "daemon/chat/draft.h"
 #include "daemon/chat/prompts.h"
 #include "daemon/chat/sampling.h"
 #include "daemon/chat/transcript_edits.h"
@@ -85,6 +86,7 @@ struct Generator::Work {
   bool chat = false;
   SamplingSettings sampling;
   std::optional<Route> route;
+  std::unique_ptr<Route> draft;
   ReplyDelta reply;
   Receipt receipt;  // of a turn
 
@@ -107,9 +109,20 @@ struct Generator::Work {
     return absl::OkStatus();
   }
 
-  absl::Status Load(Loader& loader, Route::Options options, const Cancellation& cancellation) {
+  absl::Status Load(const ChatParts& parts, Route::Options options,
+                    const Cancellation& cancellation) {
+    std::shared_ptr<const Model> draft_model;
+    if (!request.no_speculation) {
+      ASSIGN_OR_RETURN(draft_model, OpenDraft(parts.catalog, caller, *model, request.draft_model,
+                                              sink.progress, cancellation));
+    }
     options.no_fallback = request.no_fallback;
-    return route.emplace(loader, model, std::move(options), cancellation).Begin(sink.progress);
+    RETURN_IF_ERROR(
+        route.emplace(parts.loader, model, std::move(options), cancellation).Begin(sink.progress));
+    if (draft_model != nullptr) {
+      draft = LoadDraft(parts.loader, draft_model, caller, *route, sink.progress, cancellation);
+    }
+    return absl::OkStatus();
   }
 
   // Makes the prompt of a turn, within `context` if the session drops messages.
@@ -131,7 +144,10 @@ struct Generator::Work {
                           .load_time = Clock::now() - start,
                           .model = model->name(),
                           .seed = sampling.seed};
-    const ReplyRequest job{prompt, max_tokens(), model->tokenizer->size(), sampling};
+    ReplyRequest job{prompt, max_tokens(), model->tokenizer->size(), sampling};
+    job.prompt_lookup = !request.no_speculation;
+    // A long prompt may have moved the reply since.
+    if (draft != nullptr && &draft->engine() == &route->engine()) job.draft = draft->context();
     ReplyParser parser(*model->tokenizer, prompt, {chat, model->defaults.end_tokens, request.stop});
     ASSIGN_OR_RETURN(Reply streamed,
                      StreamReply(*route, job, parser, sink, cancellation, interruption));
@@ -142,6 +158,8 @@ struct Generator::Work {
     result.backend = route->backend().name;
     result.fallback_reason = route->reason();
     result.cached_tokens = streamed.cached_tokens;
+    result.guessed_tokens = streamed.guessed_tokens;
+    result.accepted_guesses = streamed.accepted_guesses;
     result.generated_tokens = static_cast<int>(reply.tokens.size());
     result.prompt_time = streamed.prompt_time;
     result.generation_time = streamed.generation_time;
@@ -190,9 +208,8 @@ absl::StatusOr<GenerateResult> Generator::OneShot(Work& work, const Cancellation
   ASSIGN_OR_RETURN(work.prompt, EncodeInput(*work.model, request.input, /*start=*/true));
   work.chat = std::holds_alternative<ChatInput>(request.input);
   RETURN_IF_ERROR(work.Check());
-  RETURN_IF_ERROR(work.Load(parts_.loader,
-                            parts_.ForCall(work.caller, request.priority, request.cache_scope),
-                            cancellation));
+  RETURN_IF_ERROR(work.Load(
+      parts_, parts_.ForCall(work.caller, request.priority, request.cache_scope), cancellation));
   RETURN_IF_ERROR(work.route->Fit(work.prompt.size(), 1, work.sink.progress));
   return work.Run(cancellation, Cancellation());
 }
@@ -261,7 +278,7 @@ absl::Status Generator::PrepareTurn(Work& work, SessionTable::Turn& turn, Transc
   RETURN_IF_ERROR(work.Check());
 
   RETURN_IF_ERROR(
-      work.Load(parts_.loader, parts_.ForTurn(work.caller, work.request.priority, turn), stop));
+      work.Load(parts_, parts_.ForTurn(work.caller, work.request.priority, turn), stop));
   Route& route = *work.route;
   if (session.overflow == Overflow::kDropOldest && route.most_context_tokens() < own_context) {
     RETURN_IF_ERROR(work.Render(session, transcript, route.most_context_tokens()));

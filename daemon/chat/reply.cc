@@ -57,6 +57,11 @@ class Mailbox final : public ReplyListener {
     return parser_ != nullptr && parser_->Push(token, news_.delta);
   }
 
+  void OnGuesses(int checked, int right) override {
+    guessed_tokens_ += checked;
+    accepted_guesses_ += right;
+  }
+
   void OnEnd(absl::Status status) override {
     const absl::MutexLock lock(&mutex_);
     news_.end = std::move(status);
@@ -76,6 +81,8 @@ class Mailbox final : public ReplyListener {
   // Once the end has been taken.
   void Describe(Reply& reply) const {
     reply.cached_tokens = cached_tokens_;
+    reply.guessed_tokens = guessed_tokens_;
+    reply.accepted_guesses = accepted_guesses_;
     reply.prompt_time = first_token_.value_or(Clock::now()) - start_;
     reply.generation_time = last_token_ - first_token_.value_or(last_token_);
   }
@@ -90,6 +97,8 @@ class Mailbox final : public ReplyListener {
   ReplyParser* parser_ ABSL_GUARDED_BY(mutex_);
   News news_ ABSL_GUARDED_BY(mutex_);
   int cached_tokens_ = 0;
+  int guessed_tokens_ = 0;
+  int accepted_guesses_ = 0;
   const Clock::time_point start_ = Clock::now();
   std::optional<Clock::time_point> first_token_;
   Clock::time_point last_token_;
@@ -105,6 +114,7 @@ struct Stream {
   const std::shared_ptr<Mailbox> mailbox;
   Reply reply;
   bool started = false;
+  const Engine* const first_engine = &route.engine();
 
   [[nodiscard]] int generated() const { return static_cast<int>(reply.whole.tokens.size()); }
 
@@ -118,6 +128,7 @@ struct Stream {
     ReplyRequest rest = request;
     rest.prompt.insert(rest.prompt.end(), reply.whole.tokens.begin(), reply.whole.tokens.end());
     rest.replied = generated();
+    if (&route.engine() != first_engine) rest.draft = nullptr;
     rest.max_tokens = std::min(request.max_tokens - generated(),
                                route.context_tokens() - static_cast<int>(rest.prompt.size()));
     return rest;

@@ -26,13 +26,16 @@ struct Reply {
   std::string stop;
   bool context_full = false;
   int cached_tokens = 0;
+  int guessed_tokens = 0;
+  int accepted_guesses = 0;
   std::chrono::nanoseconds prompt_time{}, generation_time{};
 };
 
 // Has an engine generate a reply, and passes it to `sink` until it ends. While the sink blocks,
 // deltas merge, and after some hundreds of tokens the reply pauses. `cancellation` gives
 // CANCELLED; `interruption` gives the reply so far. `parser` is not used once this has returned.
-// If the route's context fills or its device fails, the reply moves on where the route allows.
+// If the route's context fills or its device fails, the reply moves on where the route allows,
+// and leaves its draft model behind.
 absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, ReplyParser& parser,
                                   const ReplySink& sink, const Cancellation& cancellation,
                                   const Cancellation& interruption);

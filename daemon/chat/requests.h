@@ -52,6 +52,8 @@ struct GenerateRequest {
   Priority priority = Priority::kNormal;
   std::string request_id;
   std::string cache_scope;
+  bool no_speculation = false;
+  std::string draft_model;
 };
 
 struct ScoreRequest {
@@ -99,6 +101,8 @@ struct GenerateResult {
   bool context_full = false;
   std::vector<std::string> dropped_message_ids;
   bool replayed = false;
+  int guessed_tokens = 0;
+  int accepted_guesses = 0;
 };
 
 }  // namespace anelmd

@@ -9,6 +9,7 @@
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/engine/context.h"
+#include "daemon/engine/guess_terms.h"
 #include "daemon/engine/shares.h"
 
 namespace anelmd {
@@ -41,6 +42,8 @@ class Job {
   void Append(TokenId token) { tokens_.push_back(token); }
 
   [[nodiscard]] std::span<const TokenId> tokens() const { return tokens_; }
+  [[nodiscard]] const BackendInfo& backend() const { return backend_->info(); }
+  [[nodiscard]] const Sponsor& sponsor() const { return sponsor_; }
 
  private:
   friend class Scheduler;
@@ -56,6 +59,14 @@ class Job {
   [[nodiscard]] virtual bool Ready() const { return true; }
   // Once for each position that needs logits, in order. They are finite.
   virtual absl::Status UseLogits(int position, std::span<const float> logits) = 0;
+  // Before a step that would compute only its last token: guesses at those that it will append. For
+  // as long as they prove right, that step gives the logits after them too.
+  virtual std::vector<TokenId> Guess(GuessTerms /*terms*/) { return {}; }
+  virtual void Guessed(int /*checked*/, int /*right*/) {}
+  // After such a step: a job to add, which will make its next guesses.
+  virtual std::shared_ptr<Job> Helper(GuessTerms /*terms*/) { return nullptr; }
+  // While true, it sits out steps so that its helper can finish.
+  [[nodiscard]] virtual bool AwaitsHelper() const { return false; }
   // The last call.
   virtual void End(absl::Status status) = 0;
 

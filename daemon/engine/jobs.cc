@@ -1,21 +1,28 @@
 #include "daemon/engine/jobs.h"
 
 #include <algorithm>
+#include <optional>
+
+#include "daemon/engine/drafter.h"
+#include "daemon/engine/prompt_lookup.h"
 
 namespace anelmd {
 namespace {
 
 class ReplyJob final : public Job {
  public:
-  ReplyJob(std::shared_ptr<Context> context, Sponsor sponsor, ReplyRequest request,
+  ReplyJob(std::shared_ptr<Context> context, Sponsor sponsor, const ReplyRequest& request,
            std::shared_ptr<ReplyListener> listener)
       : Job(std::move(context), std::move(sponsor), request.prompt,
-            static_cast<int>(request.prompt.size()) - 1),
-        sampler_(std::move(request.sampling), request.prompt, request.replied),
+            static_cast<int>(request.prompt.size()) - 1, request.optional),
+        sampler_(request.sampling, request.prompt, request.replied),
         tokens_left_(request.max_tokens),
         vocabulary_(request.vocabulary),
         replying_(request.replied > 0),
-        listener_(std::move(listener)) {}
+        listener_(std::move(listener)) {
+    if (request.prompt_lookup) lookup_.emplace(request.prompt);
+    if (request.draft != nullptr) drafter_.emplace(request, this->sponsor(), backend());
+  }
 
  private:
   void Cached(int tokens) override { listener_->OnCached(tokens); }
@@ -24,14 +31,43 @@ class ReplyJob final : public Job {
   }
   void Waiting(const Progress& progress) override { listener_->OnWait(progress); }
   [[nodiscard]] bool Ready() const override { return listener_->Ready(); }
-  void End(absl::Status status) override { listener_->OnEnd(std::move(status)); }
+  [[nodiscard]] bool AwaitsHelper() const override { return drafter_ && drafter_->awaited(); }
+  void End(absl::Status status) override {
+    if (drafter_) drafter_->Stop();
+    listener_->OnEnd(std::move(status));
+  }
+
+  // The step gives one token more than it has right guesses.
+  [[nodiscard]] GuessTerms WithinReply(GuessTerms terms) const {
+    return {std::min(terms.most, tokens_left_ - 1), terms.cost};
+  }
+
+  std::vector<TokenId> Guess(GuessTerms terms) override {
+    terms = WithinReply(terms);
+    std::vector<TokenId> guesses;
+    if (drafter_) guesses = drafter_->Guess(terms.most);
+    if (guesses.empty() && lookup_) guesses = lookup_->Guess(terms);
+    return guesses;
+  }
+
+  void Guessed(int checked, int right) override { listener_->OnGuesses(checked, right); }
+
+  std::shared_ptr<Job> Helper(GuessTerms terms) override {
+    terms = WithinReply(terms);
+    // What the text suggests is free.
+    if (!drafter_ || (lookup_ && lookup_->Guess(terms).size() > 2)) return nullptr;
+    return drafter_->NextRound(tokens(), terms);
+  }
 
   absl::Status UseLogits(int position, std::span<const float> logits) override {
     replying_ = true;
     ASSIGN_OR_RETURN(
         const TokenId token,
         sampler_.Choose(logits.first(std::min(vocabulary_, logits.size())), position + 1));
-    if (listener_->Accept(token) && --tokens_left_ > 0) Append(token);
+    if (!listener_->Accept(token) || --tokens_left_ == 0) return absl::OkStatus();
+    Append(token);
+    if (lookup_) lookup_->Append(token);
+    if (drafter_) drafter_->Append(token);
     return absl::OkStatus();
   }
 
@@ -40,6 +76,8 @@ class ReplyJob final : public Job {
   size_t vocabulary_;
   bool replying_;
   std::shared_ptr<ReplyListener> listener_;
+  std::optional<PromptLookup> lookup_;
+  std::optional<Drafter> drafter_;
 };
 
 class ScoreJob final : public Job {
@@ -96,9 +134,10 @@ class PrefillJob final : public Job {
 }  // namespace
 
 std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, Sponsor sponsor,
-                                  ReplyRequest request, std::shared_ptr<ReplyListener> listener) {
+                                  const ReplyRequest& request,
+                                  std::shared_ptr<ReplyListener> listener) {
   ANELM_CHECK(!request.prompt.empty() && request.max_tokens > 0 && request.vocabulary > 0);
-  return std::make_shared<ReplyJob>(std::move(context), std::move(sponsor), std::move(request),
+  return std::make_shared<ReplyJob>(std::move(context), std::move(sponsor), request,
                                     std::move(listener));
 }
 

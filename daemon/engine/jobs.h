@@ -27,6 +27,8 @@ class ReplyListener {
   [[nodiscard]] virtual bool Ready() const = 0;
   // Takes the next token, and says whether the reply goes on.
   virtual bool Accept(TokenId token) = 0;
+  // After the tokens of a step that checked guesses.
+  virtual void OnGuesses(int /*checked*/, int /*right*/) {}
   // The last call.
   virtual void OnEnd(absl::Status status) = 0;
 };
@@ -36,11 +38,17 @@ struct ReplyRequest {
   int max_tokens = 1;
   int vocabulary = 0;  // ids from here on are padding, and never chosen
   SamplingSettings sampling;
-  int replied = 0;  // how many tokens at the end of `prompt` are the reply so far
+  int replied = 0;        // how many tokens at the end of `prompt` are the reply so far
+  bool optional = false;  // see Job
+  // Sources of guesses, which change only its speed: the text so far, and a cache of a smaller
+  // model on the same engine, whose backend must be alive.
+  bool prompt_lookup = false;
+  std::shared_ptr<Context> draft;
 };
 
 std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, Sponsor sponsor,
-                                  ReplyRequest request, std::shared_ptr<ReplyListener> listener);
+                                  const ReplyRequest& request,
+                                  std::shared_ptr<ReplyListener> listener);
 
 struct ScoredTokens {
   std::vector<TokenScore> scores;

@@ -9,6 +9,18 @@ namespace {
 // Shorter steps would help nobody.
 constexpr Pace::Seconds kShortestStep{0.005};
 
+constexpr int kMostGuesses = 15;
+constexpr int kMostStepsUntimed = 64;
+
+// Where programs have fixed shapes, a row beyond these takes a second pass.
+constexpr int kRowsOfSmallShapes = 8;
+
+// What a further row is taken to cost until it has been timed, and the bounds on that. Were it
+// thought as dear as a step, no guess would ever be made to show otherwise.
+constexpr double kUsualFurtherRow = 0.25;
+constexpr double kCheapestFurtherRow = 0.02;
+constexpr double kDearestFurtherRow = 0.7;
+
 // One step that the system held up must not sway it far.
 double Blend(double average, double sample) {
   return average + (std::clamp(sample, average / 2, average * 2) - average) / 4;
@@ -49,11 +61,34 @@ Allowance Pace::Allow(const BackendInfo& backend) const {
           .prompts_alone = std::max(shared, alone)};
 }
 
-void Pace::Record(int rows, double work, Seconds taken) {
+GuessTerms Pace::TermsFor(const BackendInfo& backend, int replies, int apps, int position) const {
+  // All else is measured against a step of one row, so now and then there must be one.
+  if (replies == 1 && (!single_row_ || steps_since_single_row_ >= kMostStepsUntimed)) return {};
+  const bool fixed_shapes = backend.doubling_depth == 0;
+  const double further =
+      further_row_.value_or(fixed_shapes ? kCheapestFurtherRow : kUsualFurtherRow);
+  const int timely = std::max(static_cast<int>(kSharedStep),
+                              RowsWithin(backend, position, Allow(backend).replies));
+  int rows = std::min(backend.logit_rows_per_step, fixed_shapes ? kRowsOfSmallShapes : timely);
+  // No app waits longer for a token than it would if each had a step of its own.
+  if (apps > 1) rows = std::min(rows, 1 + static_cast<int>((apps - 1) / further));
+  // The fuller a step, the less of its time goes to reading the weights, and so the less is saved.
+  return {.most = std::clamp(rows / replies - 1, 0, kMostGuesses),
+          .cost = further * replies / (1 + further * (replies - 1))};
+}
+
+void Pace::Record(int rows, int logit_rows, double work, Seconds taken) {
   if (taken.count() <= 0) return;
+  steps_since_single_row_ =
+      rows == 1 ? 0 : std::min(steps_since_single_row_ + 1, kMostStepsUntimed);
   if (rows == 1) {
     single_row_ = Seconds(Blend(single_row_.value_or(taken).count(), taken.count()));
     return;
+  }
+  if (single_row_ && logit_rows == rows) {
+    const double further = std::clamp((taken / *single_row_ - 1) / (rows - 1), kCheapestFurtherRow,
+                                      kDearestFurtherRow);
+    further_row_ = std::lerp(further_row_.value_or(further), further, 0.25);
   }
   const double rate = work / taken.count();
   const auto learn = [&](std::optional<double>& known, Seconds step) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "daemon/backend/backend.h"
+#include "daemon/engine/guess_terms.h"
 
 namespace anelmd {
 
@@ -34,12 +35,20 @@ class Pace {
 
   [[nodiscard]] Allowance Allow(const BackendInfo& backend) const;
 
-  void Record(int rows, double work, Seconds taken);
+  // For each reply in a step that has only `replies`, of so many `apps`. The longest is at
+  // `position`.
+  [[nodiscard]] GuessTerms TermsFor(const BackendInfo& backend, int replies, int apps,
+                                    int position) const;
+
+  void Record(int rows, int logit_rows, double work, Seconds taken);
 
  private:
   [[nodiscard]] Seconds SharedStep() const;
 
   std::optional<Seconds> single_row_;
+  int steps_since_single_row_ = 0;
+  // What each further row with logits adds to that, as a share of it.
+  std::optional<double> further_row_;
   // Work to the second, which is less in short steps.
   std::optional<double> short_rate_, long_rate_;
 };

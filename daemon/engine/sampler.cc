@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "daemon/engine/logits.h"
 
@@ -115,14 +116,22 @@ void Sampler::KeepNucleus() {
   std::erase_if(candidates_, [edge = *first](Candidate c) { return edge < c; });
 }
 
+// A race, in which each token finishes after an exponential time of its own, over its weight. Each
+// wins with its probability, and like distributions, such as a draft model's, have like winners.
 TokenId Sampler::Draw(int position) const {
-  const double uniform = static_cast<double>(Mix(Mix(settings_.seed) + position) >> 11) * 0x1p-53;
-  double left = uniform * TotalWeight(candidates_.begin(), candidates_.end());
+  const uint64_t race = Mix(Mix(settings_.seed) + position);
+  double best = std::numeric_limits<double>::infinity();
+  TokenId winner = candidates_.front().token;
   for (const Candidate& candidate : candidates_) {
-    left -= candidate.weight;
-    if (left < 0) return candidate.token;
+    const double uniform = static_cast<double>(Mix(race + candidate.token) >> 11) * 0x1p-53;
+    // The time is never less than that, which spares nearly all the logarithms.
+    if (uniform >= best * candidate.weight) continue;
+    const double time = -std::log1p(-uniform) / candidate.weight;
+    if (time >= best) continue;
+    best = time;
+    winner = candidate.token;
   }
-  return candidates_.back().token;
+  return winner;
 }
 
 }  // namespace anelmd

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/base/out_of_memory.h"
-#include "daemon/engine/logits.h"
+#include "daemon/engine/drafter.h"
 
 namespace anelmd {
 namespace {
@@ -62,8 +61,12 @@ bool Scheduler::Step(bool brief) {
 
   const std::vector<Slot*> slots = RunnableSlots();
   if (slots.empty()) return false;
-  Run(slots, Plan(slots, brief));
+  const std::vector<std::shared_ptr<Job>> helpers = Run(slots, Plan(slots, brief));
   RemoveEnded();
+  for (const std::shared_ptr<Job>& helper : helpers) {
+    Add(helper);
+    if (!slots_.empty() && slots_.back().job == helper) slots_.back().helper = true;
+  }
   return true;
 }
 
@@ -82,7 +85,7 @@ void Scheduler::AskBackend(Slot& slot) {
 std::vector<Scheduler::Slot*> Scheduler::RunnableSlots() {
   std::vector<Slot*> runnable;
   for (Slot& slot : slots_) {
-    if (!slot.paused() && !slot.set_aside) runnable.push_back(&slot);
+    if (!slot.sits_out() && !slot.set_aside) runnable.push_back(&slot);
   }
   ResumeStranded(runnable);
   return runnable;
@@ -103,11 +106,13 @@ std::vector<Grant> Scheduler::Plan(const std::vector<Slot*>& slots, bool brief) 
     const BackendInfo& backend = job.backend_->info();
     const int length = static_cast<int>(job.tokens_.size());
     const int position = job.context_->length();
+    // A round of guesses goes before its app's replies, which then step together.
+    const bool first = slot->helper && length - position <= Drafter::kShortBacklog;
     claims.push_back({&backend, paces_[job.backend_].Allow(backend), length - position,
-                      length - job.logits_from_, position, slot->ticket, job.sponsor_.priority,
-                      standings[claims.size()]});
+                      length - job.logits_from_, position, first ? 0 : slot->ticket,
+                      job.sponsor_.priority, standings[claims.size()]});
     waiting[static_cast<size_t>(job.sponsor_.priority)] = true;
-    if (!slot->served && job.sponsor_.priority == highest) newcomer = true;
+    if (!slot->served && !slot->helper && job.sponsor_.priority == highest) newcomer = true;
   }
   const Priority turn = turns_.Next(waiting, newcomer);
   for (;;) {
@@ -142,80 +147,13 @@ bool Scheduler::CatchUp(Slot& slot) {
   return true;
 }
 
-void Scheduler::Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants) {
-  std::vector<Slot*> stepping;
-  std::vector<StepEntry> entries;
-  for (const Grant& grant : grants) {
-    stepping.push_back(slots[grant.claim]);
-    const Job& job = *stepping.back()->job;
-    entries.push_back({job.context_->sequence(),
-                       job.tokens().subspan(job.context_->length(), grant.rows), grant.logit_rows,
-                       &job.cancelled_});
-  }
-  const CachePool::Time start = hooks_.now();
-  const absl::StatusOr<Logits> logits = stepping.front()->job->backend_->Step(entries);
-  if (!logits.ok()) {
-    Fail(stepping, logits.status());
-    return;
-  }
-  Account(stepping, entries, hooks_.now() - start);
-  int row = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    Deliver(*stepping[i], entries[i], *logits, row);
-    row += entries[i].logit_rows;
-  }
-}
-
-void Scheduler::Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
-                        Pace::Seconds taken) {
-  const std::shared_ptr<Backend>& backend = stepping.front()->job->backend_;
-  std::vector<double> works(entries.size());
-  double work = 0;
-  int rows = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    const int count = static_cast<int>(entries[i].tokens.size());
-    works[i] = WorkOf(backend->info(), stepping[i]->job->context_->length(), count);
-    work += works[i];
-    rows += count;
-  }
-  paces_[backend].Record(rows, work, taken);
-  shares_.Elapse(taken);
-  for (size_t i = 0; i < entries.size(); ++i) {
-    shares_.Charge(stepping[i]->job->sponsor_, taken * works[i] / work);
-    stepping[i]->ticket = ++tickets_;
-    stepping[i]->served = true;
-  }
-}
-
-void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row) {
-  Job& job = *slot.job;
-  Context& context = *job.context_;
-  context.Appended(entry.tokens);
-  for (int row = first_row; row < first_row + entry.logit_rows; ++row) {
-    absl::Status status = CheckFinite(logits.Row(row));
-    // What overflowed is in the cache too.
-    if (!status.ok()) context.Clear();
-    const auto use = [&] { return job.UseLogits(job.logits_from_++, logits.Row(row)); };
-    if (status.ok()) status = CatchOutOfMemory(use);
-    if (!status.ok()) {
-      slot.outcome = std::move(status);
-      return;
-    }
-  }
-  if (context.length() == std::ssize(job.tokens_)) {
-    slot.outcome = absl::OkStatus();
-  } else {
-    job.Advanced(context.length());
-  }
-}
-
 void Scheduler::RemoveEnded() {
   bool room_made = false;
   for (Slot& slot : slots_) {
     if (!slot.outcome) continue;
     caches_.Release(*slot.job->context_);
     slot.job->End(*slot.outcome);
-    if (!slot.set_aside) room_made = true;
+    if (!slot.set_aside && !slot.helper) room_made = true;
   }
   std::erase_if(slots_, [](const Slot& slot) { return slot.outcome.has_value(); });
   if (room_made) ResumeOldest();

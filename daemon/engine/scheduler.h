@@ -60,23 +60,31 @@ class Scheduler {
     uint64_t ticket = 0;
     int cached = 0;
     bool served = false;
+    bool helper = false;            // makes another job's guesses
+    std::vector<TokenId> guessing;  // in the step in hand: its last token, and its guesses
     std::optional<Progress> wait;
     std::optional<std::string> set_aside;  // for lack of the quota with this key
     int times_set_aside = 0;
     std::optional<absl::Status> outcome;
 
     [[nodiscard]] bool paused() const { return wait || !job->Ready(); }
+    [[nodiscard]] bool sits_out() const { return paused() || job->AwaitsHelper(); }
   };
 
   static void AskBackend(Slot& slot);
   std::vector<Slot*> RunnableSlots();
   std::vector<Grant> Plan(const std::vector<Slot*>& slots, bool brief);
-  void Run(const std::vector<Slot*>& slots, const std::vector<Grant>& grants);
+  bool CatchUp(Slot& slot);
+  void RemoveEnded();
+
+  // In scheduler_step.cc. Run() gives the helpers that its jobs ask for.
+  std::vector<std::shared_ptr<Job>> Run(const std::vector<Slot*>& slots,
+                                        const std::vector<Grant>& grants);
+  GuessTerms TermsFor(const std::vector<Slot*>& stepping);
+  static bool AddGuesses(Slot& slot, StepEntry& entry, GuessTerms terms);
   void Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
                Pace::Seconds taken);
   static void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
-  bool CatchUp(Slot& slot);
-  void RemoveEnded();
 
   // In scheduler_room.cc.
   void Fail(const std::vector<Slot*>& stepping, const absl::Status& failure);

@@ -83,7 +83,7 @@ void Scheduler::SetAside(Slot& slot, const std::string& quota) {
 // from those that are paused.
 void Scheduler::ResumeStranded(std::vector<Slot*>& runnable) {
   for (Slot& slot : slots_) {
-    if (!slot.set_aside || slot.paused()) continue;
+    if (!slot.set_aside || slot.sits_out()) continue;
     const auto is_rival = [&](const Slot* other) {
       return other->job->context_->IsChargedTo(*slot.set_aside);
     };

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "daemon/base/status.h"
@@ -17,6 +18,7 @@ struct ModelOptions {
   std::optional<WeightsChoice> weights;
   int context_tokens = 0;  // 0 for the model's own
   std::optional<std::chrono::milliseconds> keep_alive;
+  std::string draft_model;  // any model's name; empty for none
 
   friend bool operator==(const ModelOptions&, const ModelOptions&) = default;
 };

@@ -66,7 +66,8 @@ ModelOptions RecordReader::Options() {
     ok_ = false;
     return {};
   }
-  ModelOptions options{.backend = *backend, .weights = *weights};
+  ModelOptions options{
+      .backend = *backend, .weights = *weights, .draft_model = Text("draft_model")};
   options.context_tokens =
       static_cast<int>(Count("context_tokens", std::numeric_limits<int>::max()).value_or(0));
   if (const auto ms = Count("keep_alive_ms", std::chrono::milliseconds(kMaxKeepAlive).count())) {
@@ -80,6 +81,7 @@ void AddOptions(const ModelOptions& options, Record& object) {
   if (options.weights) object["weights"] = std::string(OptionName(options.weights));
   if (options.context_tokens > 0) object["context_tokens"] = options.context_tokens;
   if (options.keep_alive) object["keep_alive_ms"] = options.keep_alive->count();
+  if (!options.draft_model.empty()) object["draft_model"] = options.draft_model;
 }
 
 absl::StatusOr<std::optional<Record>> ReadRecordFile(const std::filesystem::path& path, int format,

@@ -86,8 +86,9 @@ Catalog::Catalog(const Settings& settings)
 bool Catalog::IsSponsored(const Target& target) {
   if (target.is_folder()) return false;
   const std::shared_ptr<const Aliases> aliases = names_.aliases().Last();
-  return std::ranges::any_of(*aliases,
-                             [&](const auto& alias) { return alias.second.model == target.model; });
+  return std::ranges::any_of(*aliases, [&](const auto& alias) {
+    return alias.second.model == target.model || alias.second.options.draft_model == target.model;
+  });
 }
 
 absl::Status Catalog::CheckMayFetch(const Caller& caller, const Pin& pin) const {

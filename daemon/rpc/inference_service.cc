@@ -48,6 +48,8 @@ absl::StatusOr<GenerateRequest> RequestFrom(const v1::GenerateRequest& proto) {
                           .no_fallback = proto.no_fallback()};
   request.request_id = proto.request_id();
   request.cache_scope = proto.cache_scope();
+  request.no_speculation = proto.no_speculation();
+  request.draft_model = proto.draft_model();
   ASSIGN_OR_RETURN(request.priority, FromProto(proto.priority(), Priority::kNormal));
   if (proto.has_max_tokens()) request.max_tokens = proto.max_tokens();
   ASSIGN_OR_RETURN(request.input, FromProto(proto.input()));
@@ -86,6 +88,8 @@ v1::GenerateResponse ResponseOf(const GenerateResult& result) {
   out.mutable_usage()->set_prompt_tokens(result.prompt_tokens);
   out.mutable_usage()->set_cached_tokens(result.cached_tokens);
   out.mutable_usage()->set_generated_tokens(result.generated_tokens);
+  out.mutable_usage()->set_guessed_tokens(result.guessed_tokens);
+  out.mutable_usage()->set_accepted_guesses(result.accepted_guesses);
   SetTime(result.load_time, *out.mutable_timings()->mutable_load());
   SetTime(result.prompt_time, *out.mutable_timings()->mutable_prompt());
   SetTime(result.generation_time, *out.mutable_timings()->mutable_generation());

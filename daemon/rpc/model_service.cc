@@ -29,7 +29,8 @@ absl::StatusOr<ModelOptions> OptionsOf(const v1::Alias& alias) {
                  "context_tokens is {}; give a positive limit, or none for the model's own",
                  alias.context_tokens());
   }
-  ModelOptions options{.context_tokens = alias.context_tokens()};
+  ModelOptions options{.context_tokens = alias.context_tokens(),
+                       .draft_model = alias.draft_model()};
   ASSIGN_OR_RETURN(options.backend, ParseBackendOption(alias.backend()));
   ASSIGN_OR_RETURN(options.weights, ParseWeightsOption(alias.weights()));
   if (alias.has_keep_alive()) {
@@ -46,6 +47,7 @@ void DescribeAlias(const Alias& alias, v1::Alias& out) {
   out.set_context_tokens(alias.options.context_tokens);
   if (alias.options.keep_alive) SetTime(*alias.options.keep_alive, *out.mutable_keep_alive());
   out.set_pinned(alias.pinned);
+  out.set_draft_model(SendableText(alias.options.draft_model));
 }
 
 class ModelService final : public v1::ModelService::CallbackService {
@@ -176,6 +178,7 @@ class ModelService final : public v1::ModelService::CallbackService {
         v1::Alias& out = *response->add_aliases();
         DescribeAlias(alias, out);
         if (!names().MayName(caller, alias.model)) out.clear_model();
+        if (!names().MayName(caller, alias.options.draft_model)) out.clear_draft_model();
       }
       return absl::OkStatus();
     });
@@ -230,9 +233,20 @@ class ModelService final : public v1::ModelService::CallbackService {
     }
     ASSIGN_OR_RETURN(const ModelOptions options, OptionsOf(asked));
     RETURN_IF_ERROR(core_.devices.VariantFor(options).status());
-    ASSIGN_OR_RETURN(const Target target, names().Resolve(caller, asked.model()));
-    if (target.is_folder()) RETURN_IF_ERROR(core_.catalog.Find(caller, target.model).status());
+    ASSIGN_OR_RETURN(const Target target, Existing(caller, asked.model()));
+    if (!options.draft_model.empty()) {
+      RETURN_IF_ERROR(
+          WithContext(Existing(caller, options.draft_model).status(), "the draft model"));
+    }
     return Alias{asked.name(), target.model, options, asked.pinned()};
+  }
+
+  // A Hub model need not be there yet.
+  [[nodiscard]] absl::StatusOr<Target> Existing(const Caller& caller,
+                                                const std::string& name) const {
+    ASSIGN_OR_RETURN(Target target, names().Resolve(caller, name));
+    if (target.is_folder()) RETURN_IF_ERROR(core_.catalog.Find(caller, target.model).status());
+    return target;
   }
 
   const Core& core_;

@@ -41,7 +41,8 @@ class ChatTest : public ::testing::Test {
     return Must(model_->tokenizer->Encode(text, /*start=*/false));
   }
 
-  // From now on, each reply is these tokens and then an end token.
+  // From now on, each reply is these tokens and then an end token. The script counts the rows that
+  // it is asked for, so requests must make no guesses.
   void Say(std::vector<TokenId> reply) {
     reply.push_back(Encode("<|im_end|>")[0]);
     reply_ = std::move(reply);
@@ -50,10 +51,10 @@ class ChatTest : public ::testing::Test {
   void Say(std::string_view reply) { Say(Encode(reply)); }
 
   GenerateRequest OneShot(Input input) const {
-    return {.model = folder_, .input = std::move(input)};
+    return {.model = folder_, .input = std::move(input), .no_speculation = true};
   }
   static GenerateRequest Turn(std::string text) {
-    return {.session = "s", .input = ChatInput{{User(std::move(text))}}};
+    return {.session = "s", .input = ChatInput{{User(std::move(text))}}, .no_speculation = true};
   }
 
   absl::StatusOr<GenerateResult> Generate(GenerateRequest request,

@@ -147,5 +147,27 @@ TEST_F(EditorTest, ARepeatedRequestIdGivesWhatWasDoneUntilThatIsRewound) {
   EXPECT_THAT(Texts(Session()), ElementsAre("Notes", "One", "Second"));
 }
 
+TEST_F(EditorTest, ReadingAheadKeepsNoModelFromBeingUnloaded) {
+  Create();
+  TakeTurns({"One"});
+  const std::weak_ptr<Backend> backend = Must(loader_.Load(caller_, model_, {}, never_)).backend;
+  devices_.backend->prepare = [](int /*length*/, const Waker& /*waker*/) {
+    return std::optional(Progress{Progress::Stage::kCompiling});
+  };
+  Must(Append(ChatInput{{User("This is never read")}}));
+  EXPECT_FALSE(loader_.Loaded().at(0).busy);
+  EXPECT_THAT(Must(loader_.Unload(std::nullopt, never_)), ElementsAre(folder_));
+  EXPECT_TRUE(backend.expired());
+  chat_->Flush();
+}
+
+TEST_F(EditorTest, AReplacementWithFewerBytesMayStillHaveTooManyTokens) {
+  Create({.name = "s", .content = {{User(std::string(2000, 'Q'))}}});
+  const std::vector<Message> many(400, User("Q"));
+  EXPECT_TRUE(FailsWith(editor().Replace(caller_, {"s", "msg_1", "", many}, never_),
+                        Reason::kContextOverflow));
+  EXPECT_EQ(Session().message_count, 1);
+}
+
 }  // namespace
 }  // namespace anelmd::test

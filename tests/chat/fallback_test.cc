@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <future>
+
 #include "daemon/chat/scoring.h"
 #include "tests/chat/chat_fixture.h"
 
@@ -159,6 +161,22 @@ TEST_F(FallbackTest, AnEngineThatRunsShortTakesTheOthersIdleCache) {
   EXPECT_EQ(Must(Generate(Continue(80, 5))).generated_tokens, 5);
   EXPECT_EQ(Session().cached_tokens(), 0);
   EXPECT_EQ(ReasonOf(Generate(Continue(101, 5)).status()), Reason::kOutOfMemory);
+}
+
+TEST_F(FallbackTest, AnInterruptWhileTheCpuLoadsKeepsWhatWasSaid) {
+  Create(SessionKind::kTokens);
+  std::promise<void> may_finish;
+  devices_.while_falling_back = [&, finish = may_finish.get_future().share()] {
+    sessions().Interrupt(caller_, "s").IgnoreError();
+    finish.wait();
+  };
+  GenerateRequest turn = Continue(10, 90);
+  turn.session = "s";
+  const GenerateResult result = Must(Generate(turn));
+  may_finish.set_value();
+  EXPECT_EQ(result.finish_reason, FinishReason::kInterrupted);
+  EXPECT_FALSE(result.context_full);
+  EXPECT_EQ(Session().transcript->tokens.size(), 40);
 }
 
 }  // namespace

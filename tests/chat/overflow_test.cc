@@ -84,5 +84,18 @@ TEST_F(OverflowTest, ItDropsToFitWhatTheBackendHolds) {
   for (int i = 0; i < 8; ++i) EXPECT_LE(Must(Generate(turn)).prompt_tokens, 225);
 }
 
+TEST_F(OverflowTest, AKvQuotaActsAsTheContext) {
+  // 2 layers, with keys and values of 2 heads of 32, in 16 bits.
+  settings_.limits.kv_bytes_per_app = 320 * 512;
+  Restart();
+  EXPECT_TRUE(FailsWith(Generate(OneShot(std::vector<TokenId>(320, 70))), Reason::kContextOverflow,
+                        "hold 320", "limits.kv_per_app"));
+  EXPECT_EQ(devices_.backend->steps, 0);
+  EXPECT_TRUE(Must(Generate(OneShot(std::vector<TokenId>(318, 70)))).context_full);
+  Create({.name = "s", .overflow = Overflow::kDropOldest});
+  for (int i = 0; i < 8; ++i)
+    EXPECT_LT(Must(Generate(Turn(std::string(50, 'Q')))).prompt_tokens, 320);
+}
+
 }  // namespace
 }  // namespace anelmd::test

@@ -1,5 +1,6 @@
 #include <fstream>
 
+#include "daemon/base/files.h"
 #include "tests/chat/chat_fixture.h"
 
 namespace anelmd::test {
@@ -101,6 +102,20 @@ TEST_F(PersistenceTest, ADamagedStoreIsNamedAndKeptWhileOtherSessionsWork) {
   Create();
   EXPECT_TRUE(IsOk(Generate(Turn("One"))));
   EXPECT_EQ(Slurp(file), std::string(5000, 'x'));
+}
+
+TEST_F(PersistenceTest, ARewindLeavesWhatItCutInNoFile) {
+  const auto is_on_disk = [&](const std::string& text) {
+    return std::ranges::any_of(
+        fs::recursive_directory_iterator(state_.path()), [&](const auto& file) {
+          if (!file.is_regular_file()) return false;
+          return Must(ReadFile(file.path(), 100 * kMiB)).find(text) != std::string::npos;
+        });
+  };
+  Must(Generate(Turn("a secret")));
+  ASSERT_TRUE(is_on_disk("a secret"));
+  Must(editor().Rewind(caller_, "s", TurnsBack{1}, never_));
+  EXPECT_FALSE(is_on_disk("a secret"));
 }
 
 }  // namespace

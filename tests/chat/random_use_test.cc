@@ -108,6 +108,7 @@ class RandomUseTest : public ::testing::TestWithParam<int> {
     request.input = history;
     request.model = Folder();
     request.session = "";
+    request.no_speculation = true;
     request.cache_scope = std::to_string(++references_);
     Tokens reply;
     EXPECT_EQ(Must(reference_->Generate(0, request, reply)).cached_tokens, 0);
@@ -213,6 +214,8 @@ class RandomUseTest : public ::testing::TestWithParam<int> {
       if (session.cached_tokens() == 0) continue;
       Engine& engine = *daemon_->placement.engine;
       const Tokens held = engine.TokensOf(*session.cache.context);
+      // An eviction that was asked for has happened by now.
+      if (held.empty()) continue;
       const NewSession fresh{.model = Folder(),
                              .kind = SessionKind::kTokens,
                              .cache_scope = std::to_string(++references_)};

@@ -126,5 +126,33 @@ TEST_F(CachesTest, TheLowestPriorityIsSetAsideAndThenTheAppThatHoldsMost) {
   for (const auto& reply : {lowly, first, second, newcomer}) EXPECT_TRUE(Finished(*reply));
 }
 
+TEST_F(CachesTest, AJobThatWasSetAsideDoesNotWaitForAPausedOneWhileAnotherAppRuns) {
+  limits_.apps["small"].kv_bytes = 50;
+  const auto bystander = Start(For("other"), Prompt(2), 140);
+  const auto paused = Start(For("small"), Prompt(20), 20);
+  const auto set_aside = Start(For("small"), Prompt(20), 20);
+  while (contexts_[2]->length() == 0) Step(1);
+  while (contexts_[2]->length() > 0) Step(1);
+  ASSERT_FALSE(paused->end.has_value());
+  paused->ready = false;
+  while (!set_aside->end) Step(1);
+  EXPECT_FALSE(bystander->end.has_value());
+  paused->ready = true;
+  RunUntilIdle();
+  for (const auto& reply : {bystander, paused, set_aside}) EXPECT_TRUE(Finished(*reply));
+}
+
+TEST_F(CachesTest, AnotherDeviceMayHaveTheRoomOfAPausedJobButNotOfARunningOne) {
+  const auto reply = Start(Prompt(20), 20);
+  Step(5);
+  EXPECT_FALSE(scheduler_.GiveRoom(""));
+  reply->ready = false;
+  EXPECT_TRUE(scheduler_.GiveRoom(""));
+  EXPECT_EQ(ledger_.used(), 0);
+  reply->ready = true;
+  RunUntilIdle();
+  EXPECT_TRUE(Finished(*reply));
+}
+
 }  // namespace
 }  // namespace anelmd::test

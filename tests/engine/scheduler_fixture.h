@@ -38,7 +38,11 @@ struct Recorder final : ReplyListener {
   [[nodiscard]] bool Ready() const override { return ready; }
   bool Accept(TokenId token) override {
     tokens.push_back(token);
-    return true;
+    return std::ssize(tokens) != stop_after;
+  }
+  void OnGuesses(int checked, int right) override {
+    guessed += checked;
+    accepted += right;
   }
   void OnEnd(absl::Status status) override {
     EXPECT_FALSE(end.has_value()) << "it ended twice";
@@ -49,6 +53,8 @@ struct Recorder final : ReplyListener {
   std::vector<int> progress;
   std::vector<int64_t> waits;
   int cached = -1;
+  int guessed = 0, accepted = 0;
+  int stop_after = -1;
   bool ready = true;
   std::optional<absl::Status> end;
   std::weak_ptr<Job> job;

@@ -40,6 +40,7 @@ class ScriptedDevices final : public Devices {
   absl::StatusOr<Placement> PlaceFallback(const Model& model, const ProgressCallback& /*progress*/,
                                           const Cancellation& /*cancellation*/) override {
     ++fallback_loads;
+    if (while_falling_back) while_falling_back();
     RETURN_IF_ERROR(fallback_failure);
     fallback = std::make_shared<ScriptedBackend>(
         ledger, [this](auto history) { return script(history); }, model.spec.vocab_size,
@@ -82,6 +83,7 @@ class ScriptedDevices final : public Devices {
 
   // If set, a model is placed as on the Neural Engine: it holds this much, and may fall back.
   std::optional<int> neural_context;
+  std::function<void()> while_falling_back;
   absl::Status fallback_failure;
   std::atomic<int> fallback_loads = 0;
   std::shared_ptr<ScriptedBackend> fallback;

@@ -11,13 +11,13 @@ namespace anelmctl {
 namespace {
 
 std::string Listing(const std::vector<anelm::Alias>& aliases) {
-  Rows rows = {{"ALIAS", "MODEL", "BACKEND", "WEIGHTS", "CONTEXT", "KEEP-ALIVE"}};
+  Rows rows = {{"ALIAS", "MODEL", "BACKEND", "WEIGHTS", "CONTEXT", "KEEP-ALIVE", "DRAFT"}};
   for (const anelm::Alias& alias : aliases) {
     const std::string stay = alias.keep_alive ? FormatSpan(*alias.keep_alive) : "-";
     rows.push_back({alias.name, alias.model.empty() ? "(a private folder)" : alias.model,
                     OrDash(alias.backend), OrDash(alias.weights),
                     alias.context_tokens > 0 ? std::to_string(alias.context_tokens) : "-",
-                    alias.pinned ? "pinned" : stay});
+                    alias.pinned ? "pinned" : stay, OrDash(alias.draft_model)});
   }
   return Table(rows);
 }

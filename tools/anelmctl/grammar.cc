@@ -37,6 +37,12 @@ void AddReplyOptions(Syntax command) {
   command.Flag("--stats", command.arguments().stats,
                "Print token counts and speed on standard error");
   AddNoFallback(command);
+  command
+      .Value("--draft", "MODEL",
+             "A small model of the same family, whose guesses speed the reply up",
+             [&](const std::string& text) { options.draft_model = text; })
+      .Excludes(command.Flag("--no-speculation", options.no_speculation,
+                             "Guess no tokens ahead; the reply is the same"));
   command.Value("--max-tokens", "N", "End the reply after N tokens (default 4096)",
                 [&](const std::string& text) { options.max_tokens = ParseWhole<int32_t>(text); });
   command

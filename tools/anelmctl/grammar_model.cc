@@ -52,6 +52,9 @@ A command that names no model gets the alias `default`.)");
   set.Value("--context", "N", "Hold at most N tokens",
             [&](const std::string& text) { alias.context_tokens = ParseWhole<int32_t>(text, 1); })
       .Needs(model);
+  set.Value("--draft", "MODEL", "A small model of the same family, whose guesses speed it up",
+            [&](const std::string& text) { alias.draft_model = text; })
+      .Needs(model);
   AddKeepAlive(set, alias.keep_alive).Needs(model);
   set.Flag("--pin", alias.pinned, "Keep it in memory once it is loaded").Needs(model);
 

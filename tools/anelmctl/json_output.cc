@@ -105,6 +105,8 @@ Json ToJson(const anelm::GenerateResult& result, bool simulated) {
       {"prompt_tokens", result.usage.prompt_tokens},
       {"cached_tokens", result.usage.cached_tokens},
       {"generated_tokens", result.usage.generated_tokens},
+      {"guessed_tokens", result.usage.guessed_tokens},
+      {"accepted_guesses", result.usage.accepted_guesses},
       {"backend", result.backend},
       {"model", result.model},
       {"seed", result.seed},
@@ -163,6 +165,7 @@ Json ToJson(const anelm::Alias& alias) {
       {"context_tokens", alias.context_tokens},
       {"keep_alive_seconds", alias.keep_alive ? Json(alias.keep_alive->count()) : Json()},
       {"pinned", alias.pinned},
+      {"draft_model", alias.draft_model},
   });
 }
 

@@ -138,6 +138,10 @@ std::string FormatStats(const anelm::GenerateResult& result, bool simulated) {
        fmt::format("{} tokens in {:.2f} s{}", usage.generated_tokens, Seconds(timings.generation),
                    Rate(usage.generated_tokens - 1, timings.generation))},
   };
+  if (usage.guessed_tokens > 0) {
+    rows.push_back({"guesses", fmt::format("{} of {} were right", usage.accepted_guesses,
+                                           usage.guessed_tokens)});
+  }
   if (simulated)
     rows.push_back(
         {"note", "SIMULATOR, not hardware: these times say nothing about a Neural Engine"});

@@ -61,6 +61,16 @@ class Server:
         # The clock that clock_getcpuclockid() gives.
         return time.clock_gettime((~self.process.pid << 3) | 2)
 
+    def wait_until_idle(self, seconds: float) -> float:
+        """Gives the end of the last 5 ms in which it used over a tenth of a core."""
+        last_busy = time.perf_counter()
+        while time.perf_counter() < last_busy + seconds:
+            before = self.cpu_seconds()
+            time.sleep(0.005)
+            if self.cpu_seconds() - before > 0.0005:
+                last_busy = time.perf_counter()
+        return last_busy
+
     def resident_megabytes(self) -> float:
         pages = int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1])
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
@@ -101,9 +111,8 @@ class Anelm(Server):
         return self.admin.GetStatus(self.pb.GetStatusRequest())
 
     def generate(self, tokens: int, app: str = "bench", **fields: object) -> Any:
-        request = self.pb.GenerateRequest(
-            sampling={"temperature": 0}, max_tokens=tokens, ignore_end_tokens=True, **fields
-        )
+        plain = {"sampling": {"temperature": 0}, "ignore_end_tokens": True, "no_speculation": True}
+        request = self.pb.GenerateRequest(max_tokens=tokens, **{**plain, **fields})
         return self.inference.Generate(request, metadata=[("anelm-app", app)])
 
     def stream(self, app: str, prompt: list[int], tokens: int) -> tuple[Ticks, HangUp]:

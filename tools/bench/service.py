@@ -62,16 +62,11 @@ def interference(server: Server) -> Figures:
 
 
 def hang_up_in_prefill(server: Server) -> Figures:
-    """Until the end of the last 5 ms in which it used over a tenth of a core."""
     ticks, hang_up = server.stream("reader", random_tokens(LONG_PROMPT), 1)
     time.sleep(0.5 + random.random() / 2)
     hang_up()
-    left = last_busy = time.perf_counter()
-    while time.perf_counter() < last_busy + 1:
-        before = server.cpu_seconds()
-        time.sleep(0.005)
-        if server.cpu_seconds() - before > 0.0005:
-            last_busy = time.perf_counter()
+    left = time.perf_counter()
+    last_busy = server.wait_until_idle(1)
     ticks.close()
     return {"busy after a hang-up, ms": 1000 * (last_busy - left)}
 
@@ -218,6 +213,8 @@ def main() -> None:
                 for start in starters * args.rounds:
                     with contextlib.closing(start()) as server:
                         first_token_seconds(server, random_tokens(8))
+                        # A first load goes on to write its packed weights.
+                        server.wait_until_idle(1)
                         results[server.name].append(timed[trial](server))
             elif trial in counted:
                 with contextlib.closing(start_anelm()) as anelm:

@@ -68,6 +68,7 @@ struct Alias {
   int32_t context_tokens = 0;  // a limit below the model's own
   std::optional<std::chrono::seconds> keep_alive = {};
   bool pinned = false;
+  std::string draft_model = {};  // the default of GenerateOptions::draft_model
 
   bool operator==(const Alias&) const = default;
 };

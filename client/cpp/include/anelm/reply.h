@@ -35,6 +35,8 @@ struct Usage {
   int32_t prompt_tokens = 0;  // with a session's history
   int32_t cached_tokens = 0;  // those of the prompt that needed no computing
   int32_t generated_tokens = 0;
+  int32_t guessed_tokens = 0;    // guesses that were checked
+  int32_t accepted_guesses = 0;  // those that were right, each of which saved a step
 };
 
 struct Timings {

@@ -38,6 +38,10 @@ struct GenerateOptions {
   std::string request_id = {};
   // A call outside a session shares cached prefixes only with its user's work of the same scope.
   std::string cache_scope = {};
+  // The daemon guesses tokens ahead and checks them, which changes a reply's speed and nothing
+  // else.
+  bool no_speculation = false;
+  std::string draft_model = {};  // a small model with the same tokens, which makes guesses too
 };
 
 }  // namespace anelm
