@@ -25,6 +25,19 @@ bool IsPlainlyPrompt(const std::string& argument) {
   return !std::filesystem::exists(argument.substr(0, argument.find('/')), ignored);
 }
 
+bool IsPromptInSession(const anelm::Client& client, const std::string& session,
+                       const std::string& argument) {
+  std::error_code ignored;
+  if (argument.empty() || argument.find('/') != std::string::npos ||
+      std::filesystem::exists(argument, ignored)) {
+    return false;
+  }
+  for (const anelm::Alias& alias : client.ListAliases()) {
+    if (alias.name == argument) return false;
+  }
+  return client.OpenSession(session).Get().model != argument;
+}
+
 void RequireModel(const anelm::Client& client, const std::string& model, std::string_view usage) {
   if (!model.empty()) return;
   try {

@@ -70,7 +70,9 @@ anelm::Reply Start(const Arguments& arguments, const anelm::Client& client, Cons
 }  // namespace
 
 int Run(const Arguments& arguments, const anelm::Client& client, Console& console) {
-  if (!arguments.text && IsPlainlyPrompt(arguments.model)) {
+  if (!arguments.text &&
+      (IsPlainlyPrompt(arguments.model) ||
+       (arguments.session && IsPromptInSession(client, *arguments.session, arguments.model)))) {
     Arguments shifted = arguments;
     shifted.text = std::exchange(shifted.model, "");
     return Run(shifted, client, console);
