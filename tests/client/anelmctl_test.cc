@@ -101,7 +101,7 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
   const anelm::GenerateResult result{.text = "a\x1b",
                                      .token_ids = {1, 2},
                                      .finish_reason = anelm::FinishReason::kLength,
-                                     .usage = {9, 4, 2},
+                                     .usage = {9, 4, 2, 3, 1},
                                      .timings = {0s, 250ms, 2s},
                                      .model = "m",
                                      .backend = "cpu",
@@ -109,7 +109,8 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
   EXPECT_EQ(
       ToJson(result, /*simulated=*/false).Dump(),
       R"({"text": "a\u001b", "reasoning": "", "token_ids": [1, 2], "finish_reason": "length", )"
-      R"("prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, "backend": "cpu", )"
+      R"("prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, )"
+      R"("guessed_tokens": 3, "accepted_guesses": 1, "backend": "cpu", )"
       R"("model": "m", "seed": 18446744073709551615, "timings": {"load_seconds": 0, )"
       R"("prompt_seconds": 0.25, "generation_seconds": 2}, )"
       R"("fallback_reason": "", "context_full": false, "simulated": false, )"

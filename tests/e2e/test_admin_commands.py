@@ -25,6 +25,7 @@ def test_an_alias_is_set_shown_listed_and_removed(new_daemon):
         "context_tokens": 512,
         "keep_alive_seconds": 5400,
         "pinned": True,
+        "draft_model": "",
     }
     assert daemon.json("alias", "quick") == alias
     assert daemon.error("alias", "rm", "quick", "typo")["reason"] == "MODEL_NOT_FOUND"
