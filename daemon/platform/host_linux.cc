@@ -25,7 +25,7 @@ std::vector<int> AllowedCpus() {
 }  // namespace
 
 int DefaultThreadCount() {
-  const double cores = CountPhysicalCores("/", AllowedCpus());
+  const double cores = CountPhysicalCores("/", PerformanceCpus("/", AllowedCpus()));
   // Rounded down: a step waits for its slowest thread, so one throttled thread stalls them all.
   return std::max(1, static_cast<int>(std::min(cores, CgroupCpuQuota("/").value_or(cores))));
 }

@@ -1,5 +1,6 @@
 #include "daemon/platform/sysfs_linux.h"
 
+#include <algorithm>
 #include <fstream>
 #include <set>
 #include <string>
@@ -42,7 +43,33 @@ void Tighten(std::optional<Number>& limit, Number candidate) {
   if (candidate > 0 && (!limit || candidate < *limit)) limit = candidate;
 }
 
+// Whether a file such as "0-3,8" names the CPU.
+bool ListsCpu(const fs::path& path, int cpu) {
+  std::ifstream list(path);
+  for (int first = 0; list >> first; list.ignore()) {
+    int last = first;
+    if (list.peek() == '-') list.ignore() >> last;
+    if (first <= cpu && cpu <= last) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+// Intel lists its efficiency cores, and Arm rates every core.
+std::vector<int> PerformanceCpus(const fs::path& root, std::span<const int> cpus) {
+  const auto capacity = [&root](int cpu) {
+    return ReadNumber(root / ("sys/devices/system/cpu/cpu" + std::to_string(cpu)) / "cpu_capacity");
+  };
+  int64_t best = 0;
+  for (const int cpu : cpus) best = std::max(best, capacity(cpu));
+  std::vector<int> fast(cpus.begin(), cpus.end());
+  std::erase_if(fast, [&](int cpu) {
+    return 2 * capacity(cpu) < best || ListsCpu(root / "sys/devices/cpu_atom/cpus", cpu);
+  });
+  if (fast.empty()) fast.assign(cpus.begin(), cpus.end());
+  return fast;
+}
 
 int CountPhysicalCores(const fs::path& root, std::span<const int> cpus) {
   std::set<std::string> cores;

@@ -4,9 +4,13 @@
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <vector>
 
 // What Linux's /proc and /sys say of this process. `root` is "/" except in tests.
 namespace anelmd {
+
+// Those of these logical CPUs that are not efficiency cores, or all of them if none is left.
+std::vector<int> PerformanceCpus(const std::filesystem::path& root, std::span<const int> cpus);
 
 // How many physical cores these logical CPUs lie on.
 int CountPhysicalCores(const std::filesystem::path& root, std::span<const int> cpus);

@@ -45,6 +45,22 @@ TEST(LinuxTest, HyperthreadsOfOneCoreCountOnce) {
   EXPECT_EQ(CountPhysicalCores(root.path(), std::vector{7, 8, 9}), 3);  // not described
 }
 
+TEST(LinuxTest, EfficiencyCoresCountOnlyWhenThereAreNoOthers) {
+  const test::TempDir intel;
+  const std::vector all = {0, 1, 2, 3, 4, 5};
+  EXPECT_EQ(PerformanceCpus(intel.path(), all), all);
+  intel.Write("sys/devices/cpu_atom/cpus", "1,3-4\n");
+  EXPECT_EQ(PerformanceCpus(intel.path(), all), (std::vector{0, 2, 5}));
+  EXPECT_EQ(PerformanceCpus(intel.path(), std::vector{3, 4}), (std::vector{3, 4}));
+
+  const test::TempDir arm;
+  for (const auto& [cpu, capacity] : {std::pair{0, "410\n"}, {1, "870\n"}, {2, "1024\n"}}) {
+    arm.Write(fmt::format("sys/devices/system/cpu/cpu{}/cpu_capacity", cpu), capacity);
+  }
+  EXPECT_EQ(PerformanceCpus(arm.path(), std::vector{0, 1, 2}), (std::vector{1, 2}));
+  EXPECT_EQ(PerformanceCpus(arm.path(), std::vector{0}), std::vector{0});
+}
+
 TEST(LinuxTest, TheTightestCgroupV2LimitOnTheWayUpApplies) {
   const test::TempDir root;
   root.Write("proc/self/cgroup", "0::/outer/inner\n");
