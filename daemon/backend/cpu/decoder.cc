@@ -20,8 +20,9 @@ int Blocks(const PackedLinear& linear) { return linear.weight.panels() / kBlockP
 // The weights that a task should read at least, when memory is the limit.
 constexpr size_t kRunBytes = 400 * kKiB;
 
-// Rows to a task. Sixteen keys share their cache lines.
-constexpr int kTaskRows = 16;
+// Rows to a task. Fewer are not worth another thread, and more would share the work unevenly.
+constexpr int kFewestTaskRows = 4;
+constexpr int kMostTaskRows = 16;
 
 }  // namespace
 
@@ -52,9 +53,10 @@ Decoder::Decoder(const Kernels& kernels, ThreadPool& pool, std::shared_ptr<const
 // Calls work(row, scratch) for each row of the step.
 template <typename Work>
 void Decoder::ForEachRow(const Work& work) {
-  pool_.Run(CeilDiv(rows_, kTaskRows), [&](int task, int thread) {
-    const int last = std::min(rows_, (task + 1) * kTaskRows);
-    for (int row = task * kTaskRows; row < last; ++row) work(row, scratch_[thread]);
+  const int each = std::clamp(CeilDiv(rows_, pool_.threads()), kFewestTaskRows, kMostTaskRows);
+  pool_.Run(CeilDiv(rows_, each), [&](int task, int thread) {
+    const int last = std::min(rows_, (task + 1) * each);
+    for (int row = task * each; row < last; ++row) work(row, scratch_[thread]);
   });
 }
 

@@ -87,7 +87,7 @@ size_t LayOut(std::span<Part> parts, WeightsChoice choice, PackedModel& model) {
 }
 
 std::optional<WeightKey> KeyOf(std::span<const Part> parts) {
-  WeightKey key{.recipe = fmt::format("packing {}\n", kPackingVersion)};
+  WeightKey key{.recipe = fmt::format("packing {} {}\n", kPackingVersion, kByteFlip)};
   const Origin* last = nullptr;
   for (const Part& part : parts) {
     const Tensor& tensor = part.source.weight;

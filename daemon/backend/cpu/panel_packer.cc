@@ -52,7 +52,8 @@ void PutBlock(const QuantLayout& layout, const QuantBlock& block, int index, int
   if (layout.has_offsets) std::memcpy(run + 2 * (kLanes + lane), &block.offset, 2);
 
   std::array<uint8_t, kBlock> quants{};
-  for (int i = 0; i < kBlock; ++i) quants[i] = block.quants[i] + layout.zero;
+  const uint8_t flip = layout.bits == 8 ? kByteFlip : 0;
+  for (int i = 0; i < kBlock; ++i) quants[i] = (block.quants[i] + layout.zero) ^ flip;
   const auto groups = std::bit_cast<std::array<uint32_t, kGroups>>(quants);
   std::array<uint32_t, kGroups> planes = groups;
   if (layout.bits < 8) {

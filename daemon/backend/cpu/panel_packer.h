@@ -10,7 +10,7 @@
 namespace anelmd::cpu {
 
 // Raise it whenever a tensor would be packed into other bytes than before, so that the weight
-// cache's old files go unused. The bytes are the same for every instruction set.
+// cache's old files go unused.
 inline constexpr int kPackingVersion = 2;
 
 // The format that holds a type's values exactly, but for F32, which is rounded to fp16.

@@ -27,11 +27,6 @@ class ThreadPool {
 
   [[nodiscard]] int threads() const { return static_cast<int>(shares_.size()); }
 
-  // The first of `count` tasks that is in a thread's share.
-  [[nodiscard]] int FirstTask(int thread, int count) const {
-    return static_cast<int>((int64_t{thread} * count + threads() - 1) / threads());
-  }
-
   // Calls task(index, thread) for each index below `count`, and returns when all are done.
   // `thread` is below threads(), for choosing scratch memory. Callers take turns. A task must not
   // throw or call Run().
@@ -53,6 +48,10 @@ class ThreadPool {
   void RunTasks(int thread);
   void Work(int thread);
   [[nodiscard]] bool HasTasks() const;
+  // The first of `count` tasks that is in a thread's share.
+  [[nodiscard]] int FirstTask(int thread, int count) const {
+    return static_cast<int>((int64_t{thread} * count + threads() - 1) / threads());
+  }
 
   // Apple's cache lines are this long.
   static constexpr size_t kLine = 128;

@@ -35,5 +35,18 @@ TEST(ThreadPoolTest, EveryThreadJoinsInUnderItsOwnNumber) {
   EXPECT_EQ(tasks_by_thread, std::vector<int>(4, 1));
 }
 
+TEST(ThreadPoolTest, OthersFinishTheShareOfAThreadThatIsHeldUp) {
+  const auto pool = test::Must(ThreadPool::Create(2));
+  for (const int held : {0, 5}) {  // the first of each share
+    std::latch others(9);
+    std::vector<int> runs(10);
+    pool->Run(10, [&](int task, int /*thread*/) {
+      ++runs[task];
+      task == held ? others.wait() : others.count_down();
+    });
+    EXPECT_EQ(runs, std::vector<int>(10, 1));
+  }
+}
+
 }  // namespace
 }  // namespace anelmd::cpu

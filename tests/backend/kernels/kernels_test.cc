@@ -55,7 +55,7 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
     constexpr bool kQuantized = std::is_same_v<Weight, uint8_t>;
     product.output_stride = kMostPanels * kLanes + 3;
     for (product.rows = 1; product.rows <= kMostRows; ++product.rows) {
-      for (const int panels : {1, 2, 3, kMostPanels - 1, kMostPanels}) {
+      for (const int panels : {1, 2, 3, 10, 11, kMostPanels}) {
         if (kQuantized && panels % 2 != 0) continue;
         SCOPED_TRACE(::testing::Message() << product.rows << " rows, " << panels << " panels");
         product.panels = panels;
@@ -95,7 +95,7 @@ class KernelsTest : public ::testing::TestWithParam<const Kernels*> {
   void CheckAttention(int head_dim, const std::vector<KeyRange>& ranges);
 
   static constexpr int kMostRows = 13;
-  static constexpr int kMostPanels = 11;
+  static constexpr int kMostPanels = 18;
   static constexpr int kDepth = 37;
 
   const Kernels& kernels_ = *GetParam();
@@ -124,8 +124,7 @@ TEST_P(KernelsTest, QuantizedProductsAreExactWithinASpan) {
   for (int format = 0; format < kQuantFormats; ++format) {
     SCOPED_TRACE(::testing::Message() << "format " << format);
     const QuantLayout& layout = kQuantLayouts[format];
-    // More than the eight that are unpacked together.
-    const int runs = layout.has_steps ? 2 : 10;
+    const int runs = 2;
     const int blocks = runs * layout.run_blocks;
     std::vector<float> x = Normal(kMostRows * blocks * kBlock);
     std::vector<uint8_t> weights(kMostPanels * runs * layout.run_bytes);
@@ -134,8 +133,9 @@ TEST_P(KernelsTest, QuantizedProductsAreExactWithinASpan) {
       std::memcpy(&weights[run], Halves(2 * kLanes).data(), layout.head_bytes);
       // With the inputs below, the extremes, which would overflow a careless 16-bit sum.
       for (int plane = 0; plane < layout.bits; ++plane) {
-        std::fill_n(&weights[run + layout.head_bytes + plane * kPlaneBytes], 4, 0xFF);
-        std::fill_n(&weights[run + layout.head_bytes + plane * kPlaneBytes + 4], 4, 0);
+        uint8_t* lanes = &weights[run + layout.head_bytes + plane * kPlaneBytes];
+        for (const uint8_t extreme : {0xFF, 0x00, 0x7F, 0x80})
+          lanes = std::fill_n(lanes, 4, extreme);
       }
     }
     for (int row = 0; row < kMostRows; ++row) {

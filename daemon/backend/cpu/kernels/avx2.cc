@@ -11,7 +11,6 @@ struct Avx2 {
   static constexpr int kNarrowRows = 6;
   static constexpr int kQuantVectors = 4;
   static constexpr int32_t kSumBias = simd::kFloatBias;
-  static constexpr bool kSignedBytes = false;
   static constexpr bool kSumsPairs = true;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 6;

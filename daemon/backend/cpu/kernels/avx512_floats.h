@@ -8,12 +8,11 @@ namespace anelmd::cpu::simd {
 // All of AVX-512 but its integer products, which `Derived` adds. 16 lanes are one of 32 registers.
 template <typename Derived>
 struct Avx512Floats {
-  static constexpr int kStreams = 8;
+  static constexpr int kStreams = 6;
   static constexpr int kByteRows = 6;
   static constexpr int kNarrowRows = 6;
   static constexpr int kQuantVectors = 12;
   static constexpr int32_t kSumBias = kFloatBias;
-  static constexpr bool kSignedBytes = false;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 24;
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// How weights lie in memory. Every instruction set reads the same bytes.
+// How weights lie in memory. Every instruction set of an architecture reads the same bytes.
 namespace anelmd::cpu {
 
 // Outputs to a panel of weights, and floats to a vector.
@@ -26,6 +26,14 @@ enum class WeightFormat : uint8_t {
   kBf16
 };
 inline constexpr int kQuantFormats = static_cast<int>(WeightFormat::kF16);
+
+// Arm multiplies signed bytes and x86 unsigned ones, so on Arm the top bit of an 8-bit quant is
+// stored flipped, which takes its zero away.
+#if defined(__aarch64__)
+inline constexpr uint8_t kByteFlip = 0x80;
+#else
+inline constexpr uint8_t kByteFlip = 0;
+#endif
 
 // One byte for each lane and each input of a group.
 inline constexpr int kPlaneBytes = kLanes * 4;

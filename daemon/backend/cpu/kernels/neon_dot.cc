@@ -12,7 +12,6 @@ struct NeonDot {
   static constexpr int kNarrowRows = 4;
   static constexpr int kQuantVectors = 4;
   static constexpr int32_t kSumBias = 0;
-  static constexpr bool kSignedBytes = true;
   static constexpr bool kSumsPairs = false;
   static constexpr int kFloatRows = 5;
   static constexpr int kFloatVectors = 5;
@@ -94,10 +93,6 @@ struct NeonDot {
     return vmaxnmvq_f32(vmaxnmq_f32(vmaxnmq_f32(x.a, x.b), vmaxnmq_f32(x.c, x.d)));
   }
 
-  static ANELM_INLINE Weights LoadWeights(const uint8_t* bytes) {
-    const auto* p = reinterpret_cast<const int8_t*>(bytes);
-    return {vld1q_s8(p), vld1q_s8(p + 16), vld1q_s8(p + 32), vld1q_s8(p + 48)};
-  }
   static ANELM_INLINE int32_t SumOfBytes(const int8_t* p) { return vaddlvq_s8(vld1q_s8(p)); }
   static ANELM_INLINE void PrepareDot(ActivationBlock& /*input*/) {}
   static ANELM_INLINE Floats Scaled(Ints sums, const ActivationBlock& input) {
@@ -115,7 +110,6 @@ struct NeonDot {
     return {all, all, all, all};
   }
   static ANELM_INLINE int8x16_t QuarterBits(const uint8_t* p, int shift, int mask) {
-    if (mask == 0xFF) return vreinterpretq_s8_u8(veorq_u8(vld1q_u8(p), vdupq_n_u8(128)));
     const uint8x16_t shifted = vld1q_u8(p) >> static_cast<uint8_t>(shift);
     const bool whole = mask == 0xFF >> shift;
     return vreinterpretq_s8_u8(whole ? shifted : vandq_u8(shifted, vdupq_n_u8(mask)));
@@ -131,7 +125,7 @@ struct NeonDot {
         vdotq_laneq_s32(sums.a, weights.a, x, kLane), vdotq_laneq_s32(sums.b, weights.b, x, kLane),
         vdotq_laneq_s32(sums.c, weights.c, x, kLane), vdotq_laneq_s32(sums.d, weights.d, x, kLane)};
   }
-  // Quants under 8 bits are the same signed or not. Once unrolled, four groups share one load.
+  // Quants are signed, or too small to differ. Once unrolled, four groups share one load.
   static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,
                                int group) {
     const int8x16_t x = vld1q_s8(input.quants + group / 4 * 16);

@@ -25,7 +25,7 @@ class PanelBlock {
       quant |=
           block_[piece.plane * kPlaneBytes + lane_ * 4 + input % 4] >> piece.shift & piece.mask;
     }
-    return quant - layout_.zero;
+    return (layout_.bits == 8 ? quant ^ kByteFlip : quant) - layout_.zero;
   }
 
   // Each is times its step, which a float holds exactly.

@@ -40,8 +40,8 @@ class PageFetcher {
 
 // scores[row][key] for some panels of keys.
 template <typename S, int kRows, int kPanels>
-ANELM_OUTLINE void ScoreTile(const Attention& attention, const float* queries, int first_panel, float* scores,
-               PageFetcher<S>& fetcher) {
+ANELM_OUTLINE void ScoreTile(const Attention& attention, const float* queries, int first_panel,
+                             float* scores, PageFetcher<S>& fetcher) {
   const size_t head_dim = attention.head_dim;
   const uint16_t* panels[kPanels];
   ANELM_UNROLL for (int i = 0; i < kPanels; ++i) {
@@ -86,8 +86,9 @@ SoftmaxPart Softmax(float* scores, KeyRange range, KeyRange span) {
 
 // The weighted sum of the values in `span`, which is whole vectors, for some panels of dimensions.
 template <typename S, int kRows, int kPanels>
-ANELM_OUTLINE void ValueTile(const Attention& attention, const float* weights, KeyRange span, int first_panel,
-               float* output, size_t output_stride, PageFetcher<S>& fetcher) {
+ANELM_OUTLINE void ValueTile(const Attention& attention, const float* weights, KeyRange span,
+                             int first_panel, float* output, size_t output_stride,
+                             PageFetcher<S>& fetcher) {
   Totals<S, kRows, kPanels> totals;
   for (size_t key = span.first; key < static_cast<size_t>(span.last); key += kFetchSteps) {
     fetcher.Advance(kFetchSteps * kPanels * kLanes * sizeof(uint16_t));
@@ -120,7 +121,8 @@ void AttendRows(const Attention& attention, int first_row) {
   // While the first rows read the keys, the values are fetched; then the next call's keys.
   const int last_page = first_row == 0 ? CeilDivide<S>(span.last, kPageKeys) : 0;
   PageFetcher<S> values(attention.values, span.first / kPageKeys, last_page, attention.head_dim);
-  PageFetcher<S> next_keys(attention.next_keys, 0, first_row == 0 ? kAttentionKeys / kPageKeys : 0, attention.head_dim);
+  PageFetcher<S> next_keys(attention.next_keys, 0, first_row == 0 ? kAttentionKeys / kPageKeys : 0,
+                           attention.head_dim);
   const float* queries = attention.queries + first_row * attention.head_dim;
   ForPanels<kMostPanels>(
       span.last / kLanes,
@@ -134,8 +136,8 @@ void AttendRows(const Attention& attention, int first_row) {
   const int value_panels = (attention.head_dim + kLanes - 1) / kLanes;
   const size_t stride = value_panels * kLanes;
   ForPanels<kMostPanels>(value_panels, [&](auto count, int panel) {
-    ValueTile<S, kRows, decltype(count)::value>(attention, scores, span, panel,
-                                                attention.output + first_row * stride, stride, next_keys);
+    ValueTile<S, kRows, decltype(count)::value>(
+        attention, scores, span, panel, attention.output + first_row * stride, stride, next_keys);
   });
 }
 

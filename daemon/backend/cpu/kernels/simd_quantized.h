@@ -3,13 +3,12 @@
 #include "daemon/backend/cpu/kernels/simd_tiles.h"
 
 // Products with quantised weights. Beside what simd_tiles.h asks of it, `S` has:
-//   Weights                     one group of a panel's quants, made by LoadWeights(), Bits() and
-//   Or() kByteRows, kNarrowRows      the most rows in a tile, for quants of 8 bits and of fewer
-//   kQuantVectors               a tile has two panels if its rows times two are at most this
-//   kSumBias, Scaled()          what every sum starts from, and the sum less that times a scale
-//   kSignedBytes                whether Bits() takes the zero away from 8-bit quants
-//   kSumsPairs                  whether it lacks an instruction for a dot product. If so, it has
-//                               Pairs(), BytePairs(), AddPairs() and AddWidened(); else Dot()
+//   Weights                  one group of a panel's quants, made by Bits() and Or()
+//   kByteRows, kNarrowRows   the most rows in a tile, for quants of 8 bits and of fewer
+//   kQuantVectors            a tile has two panels if its rows times two are at most this
+//   kSumBias, Scaled()       what a sum starts from, and the sum less that, times a scale
+//   kSumsPairs               whether it lacks an instruction for a dot product. If so, it has
+//                            Pairs(), BytePairs(), AddPairs() and AddWidened(); else Dot()
 namespace anelmd::cpu::simd {
 
 template <typename S, int kFormat>
@@ -89,7 +88,7 @@ class QuantKernel {
     }
   };
 
-  static constexpr bool kHasZero = kLayout.zero != 0 && !(kLayout.bits == 8 && S::kSignedBytes);
+  static constexpr bool kHasZero = kLayout.zero != 0 && !(kLayout.bits == 8 && kByteFlip != 0);
   // A dot product starts from the bias for nothing, but pairs would take one more addition.
   static constexpr bool kBiased = kHasZero || !S::kSumsPairs;
 
