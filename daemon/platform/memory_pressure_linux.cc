@@ -3,12 +3,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
 
 #include "daemon/base/files.h"
 #include "daemon/platform/memory_pressure.h"
+#include "daemon/platform/stall_meter.h"
 #include "daemon/platform/thread.h"
 
 namespace anelmd {
@@ -17,14 +18,11 @@ namespace {
 // The whole machine's, not our cgroup's: an idle daemon never stalls, however others do.
 constexpr const char* kPressureFile = "/proc/pressure/memory";
 
-// Microseconds for which some task, or every task, waited for memory within a window. Without
-// privilege the window must be a multiple of two seconds.
-constexpr const char* kWarningTrigger = "some 300000 2000000";
-constexpr const char* kCriticalTrigger = "full 800000 2000000";
-
-absl::StatusOr<UniqueFd> OpenTrigger(const char* trigger) {
+absl::StatusOr<UniqueFd> OpenTrigger(std::string_view tasks, int64_t stall) {
+  // Without privilege the window must be a multiple of two seconds.
+  const std::string trigger = fmt::format("{} {} 2000000", tasks, stall);
   UniqueFd fd(open(kPressureFile, O_RDWR | O_NONBLOCK | O_CLOEXEC));
-  if (fd.valid() && write(fd.get(), trigger, std::strlen(trigger) + 1) >= 0) return fd;
+  if (fd.valid() && write(fd.get(), trigger.c_str(), trigger.size() + 1) >= 0) return fd;
   return Error(Reason::kIoFailed, "cannot watch {}: {}", kPressureFile, ErrnoText(errno));
 }
 
@@ -34,8 +32,9 @@ class StallWatch final : public PressureWatch {
   ~StallWatch() override { eventfd_write(stop_.get(), 1); }
 
   absl::Status Start() {
-    ASSIGN_OR_RETURN(warning_, OpenTrigger(kWarningTrigger));
-    ASSIGN_OR_RETURN(critical_, OpenTrigger(kCriticalTrigger));
+    ASSIGN_OR_RETURN(warning_, OpenTrigger("some", StallMeter::kWarningStall));
+    ASSIGN_OR_RETURN(critical_, OpenTrigger("full", StallMeter::kCriticalStall));
+    Measure();
     stop_.Reset(eventfd(0, EFD_CLOEXEC));
     if (!stop_.valid()) return FileError("watch", kPressureFile, errno);
     ASSIGN_OR_RETURN(thread_, Thread::Start("anelm-pressure", [this] { Loop(); }));
@@ -43,7 +42,13 @@ class StallWatch final : public PressureWatch {
   }
 
  private:
-  void Loop() const {
+  std::optional<MemoryPressure> Measure() {
+    std::array<char, 256> text{};
+    const ssize_t size = pread(warning_.get(), text.data(), text.size(), 0);
+    return meter_.Read({text.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))});
+  }
+
+  void Loop() {
     while (true) {
       std::array<pollfd, 3> events = {
           {{stop_.get(), POLLIN, 0}, {warning_.get(), POLLPRI, 0}, {critical_.get(), POLLPRI, 0}}};
@@ -53,11 +58,13 @@ class StallWatch final : public PressureWatch {
       }
       const auto& [stop, warning, critical] = events;
       if (stop.revents != 0 || ((warning.revents | critical.revents) & ~POLLPRI) != 0) return;
-      handler_(critical.revents != 0 ? MemoryPressure::kCritical : MemoryPressure::kWarning);
+      const std::optional<MemoryPressure> measured = Measure();
+      if (measured) handler_(critical.revents != 0 ? *measured : MemoryPressure::kWarning);
     }
   }
 
   const PressureHandler handler_;
+  StallMeter meter_;
   UniqueFd warning_, critical_, stop_;
   Thread thread_;  // last, so that it is joined before the rest goes
 };
