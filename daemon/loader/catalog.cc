@@ -40,6 +40,7 @@ absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location, const ModelO
 
 // A tokenizer is tens of megabytes of small blocks, which the heap would keep.
 std::shared_ptr<const Tokenizer> ReturningItsMemory(std::shared_ptr<const Tokenizer> tokenizer) {
+  ReturnFreedMemory();  // parsing it took more than it keeps
   const Tokenizer* pointer = tokenizer.get();
   return {pointer, [owner = std::move(tokenizer)](const Tokenizer*) mutable {
             owner = nullptr;

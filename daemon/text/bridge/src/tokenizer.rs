@@ -22,6 +22,17 @@ impl Stages {
     }
 }
 
+/// `ModelWrapper` copies the whole vocabulary twice to learn its type, so the usual one skips it.
+fn read_model(mut json: Value) -> Result<ModelWrapper> {
+    let is_bpe = json["type"] == "BPE";
+    let Some(fields) = json.as_object_mut().filter(|_| is_bpe) else {
+        return Ok(from_value(json)?);
+    };
+    // `BPE` can read this key only from borrowed text.
+    fields.remove("type");
+    Ok(ModelWrapper::BPE(from_value(json)?))
+}
+
 pub(crate) struct Tokenizer {
     model: ModelWrapper,
     added: AddedVocabulary,
@@ -41,7 +52,7 @@ impl Tokenizer {
         {
             model.append(changes);
         }
-        let model: ModelWrapper = from_value(model)?;
+        let model = read_model(model)?;
         let start = Stages::new(recipe["start"].take())?;
         let continuation = recipe
             .get_mut("continuation")
