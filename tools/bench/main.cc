@@ -1,119 +1,197 @@
-// Measures a running daemon as an app sees it: through the socket, with sampling and streaming.
+// Measures a running daemon as an app sees it, by turns with llama.cpp where that is given.
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <chrono>
-#include <future>
-#include <random>
-#include <string>
-#include <vector>
+#include <cstdio>
+#include <filesystem>
+#include <stdexcept>
 
 #include "anelm/anelm.h"
+#include "tools/bench/interrupt.h"
+#include "tools/bench/report.h"
+#include "tools/bench/trials.h"
 
+namespace anelm_bench {
 namespace {
 
-struct Workload {
+struct Options {
+  anelm::ClientOptions client;
   std::string model;
+  std::vector<std::string> works{kWorkNames.begin(), kWorkNames.end()};
   int prompt = 512;
   int generate = 64;
-  int depth = 1;
-  int streams = 1;
-  int repeat = 3;
+  int depth = 2048;
+  int streams = 16;
+  int rounds = 5;
+  std::string llama_bench;
+  std::string llama_server;
+  std::string peer_model;
+  std::string flash_attention = "both";
+  bool json = false;
 };
 
-double Seconds(std::chrono::nanoseconds time) {
-  return std::chrono::duration<double>(time).count();
+void Declare(CLI::App& app, Options& options) {
+  app.footer(R"(Examples:
+  anelm-bench HuggingFaceTB/SmolLM2-135M-Instruct --work prefill,decode
+  anelm-bench ./Q8_0.gguf --llama-bench bin/llama-bench --llama-server bin/llama-server)");
+  app.add_option("MODEL", options.model, "An alias, a Hub repo id or a path")->required();
+  app.add_option("--work", options.works, "What to time (default: all)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->check(CLI::IsMember(std::vector(options.works)));
+  const auto add_count = [&](const char* flag, int& value, int least, int most, const char* help) {
+    app.add_option(flag, value, fmt::format("{} (default {})", help, value))
+        ->check(CLI::Range(least, most).description(""))
+        ->type_name("N");
+  };
+  constexpr int kMostTokens = 1 << 20;
+  add_count("--prompt", options.prompt, 1, kMostTokens, "Tokens to prefill");
+  add_count("--generate", options.generate, 1, kMostTokens, "Tokens in each reply");
+  add_count("--depth", options.depth, 2 * kFirstReplyTokens, kMostTokens,
+            "Tokens before depth and turn2, or as many as fit");
+  add_count("--streams", options.streams, 1, 256, "Replies at once");
+  add_count("--rounds", options.rounds, 1, 1000, "Runs to take the median of");
+  app.add_option("--llama-bench", options.llama_bench, "The peer for prefill, decode and depth");
+  app.add_option("--llama-server", options.llama_server, "The peer for streams and turn2");
+  app.add_option("--peer-model", options.peer_model, "The peer's GGUF file (default: MODEL's)")
+      ->check(CLI::ExistingFile);
+  app.add_option("--flash-attention", options.flash_attention,
+                 "The peer's settings to try; the better one counts (default: both)")
+      ->check(CLI::IsMember({"on", "off", "both"}));
+  app.add_option("--socket", options.client.socket, "The daemon's socket");
+  app.add_flag("--json", options.json, "Print one JSON object");
 }
 
-// Different each time, so that no cache can help. Every vocabulary has these ids.
-anelm::Tokens RandomTokens(int count) {
-  std::mt19937 random(std::random_device{}());
-  anelm::Tokens tokens{std::vector<anelm::TokenId>(count)};
-  for (anelm::TokenId& id : tokens.ids) id = static_cast<anelm::TokenId>(random() % 256);
-  return tokens;
-}
-
-anelm::GenerateOptions Greedy(int tokens) {
-  return {.sampling = {.temperature = 0.0F}, .max_tokens = tokens, .ignore_end_tokens = true};
-}
-
-double PrefillRate(const anelm::Client& client, const Workload& work) {
-  const auto result = client.Generate(work.model, RandomTokens(work.prompt), Greedy(1)).Wait();
-  return work.prompt / Seconds(result.timings.prompt);
-}
-
-// The total over all streams, by the client's clock. Each stream's history is read beforehand.
-double DecodeRate(const anelm::Client& client, const Workload& work) {
-  std::vector<anelm::Session> sessions;
-  for (int i = 0; i < work.streams; ++i) {
-    sessions.push_back(client.CreateSession(work.model, {.kind = anelm::SessionKind::kTokens}));
-    sessions.back().Send(RandomTokens(work.depth), Greedy(1)).Wait();
+Workload Plan(Work work, const Options& options, const anelm::Client& client,
+              const anelm::ModelInfo& model) {
+  constexpr int kMessageTokens = 27;
+  Workload workload{.work = work, .generate = options.generate};
+  int room = model.context_tokens;
+  if (work == Work::kPrefill) {
+    workload.prompt = options.prompt;
+    workload.generate = 1;
+  } else if (work == Work::kStreams) {
+    workload.streams = options.streams;
+    workload.prompt = kMessageTokens;
+  } else if (work == Work::kDepth) {
+    workload.depth = std::max(1, std::min(options.depth, room - 1 - options.generate));
+  } else if (work == Work::kTurn) {
+    if (!model.chat)
+      throw std::runtime_error("turn2 needs a chat template; leave it out of --work");
+    // Depth counts words, and two turns of the template need room too.
+    const auto count = [&](const anelm::Input& input) {
+      return static_cast<int>(client.Tokenize(options.model, input).token_ids.size());
+    };
+    room -= 2 * count(anelm::Message::User("a"));
+    const int tokens_per_word = (count(RandomWords(1000)) + 900) / 1000;
+    workload = {.work = work, .prompt = kMessageTokens};
+    workload.depth = std::max(kFirstReplyTokens + 1,
+                              std::min(options.depth, room / tokens_per_word - kMessageTokens - 1));
   }
-  const auto start = std::chrono::steady_clock::now();
-  std::vector<std::future<int>> streams;
-  streams.reserve(sessions.size());
-  for (const anelm::Session& session : sessions) {
-    streams.push_back(std::async(std::launch::async, [&] {
-      return session.Send({}, Greedy(work.generate)).Wait().usage.generated_tokens;
-    }));
+  if (workload.depth + workload.prompt + workload.generate > room) {
+    throw std::runtime_error(
+        fmt::format("{} holds {} tokens, which is too few for {}; lower --prompt or --generate",
+                    model.name, model.context_tokens, kWorkNames[static_cast<size_t>(work)]));
   }
-  int tokens = 0;
-  for (auto& stream : streams) tokens += stream.get();
-  const double seconds = Seconds(std::chrono::steady_clock::now() - start);
-  for (const anelm::Session& session : sessions) session.Delete();
-  return tokens / seconds;
+  return workload;
 }
 
-double Median(double (*measure)(const anelm::Client&, const Workload&), const anelm::Client& client,
-              const Workload& work) {
-  std::vector<double> rates(work.repeat);
-  for (double& rate : rates) rate = measure(client, work);
-  std::ranges::sort(rates);
-  return (rates[rates.size() / 2] + rates[(rates.size() - 1) / 2]) / 2;
+// One line that the next replaces, on a terminal only.
+void ShowProgress(std::string_view text) {
+  if (isatty(STDERR_FILENO) != 0) fmt::print(stderr, "\r{}\033[K", text);
 }
 
-int Run(int argc, char** argv) {
-  Workload work;
-  anelm::ClientOptions options;
-  bool json = false;
+Outcome Contest(const Options& options, const anelm::Client& client, const Workload& workload,
+                int threads) {
+  const std::string_view name = kWorkNames[static_cast<size_t>(workload.work)];
+  ShowProgress(fmt::format("{}: preparing", name));
+  const bool served = workload.work == Work::kStreams || workload.work == Work::kTurn;
+  const std::string& program = served ? options.llama_server : options.llama_bench;
+  Outcome outcome{.workload = workload};
+  std::vector<std::unique_ptr<Trial>> peers;
+  for (const bool flash : {true, false}) {
+    if (program.empty() || options.flash_attention == (flash ? "off" : "on")) continue;
+    const PeerOptions peer{program, options.peer_model, threads, flash};
+    peers.push_back(served ? MakeLlamaServerTrial(peer, workload)
+                           : MakeLlamaBenchTrial(peer, workload, options.rounds));
+    outcome.peers.push_back({.flash_attention = flash});
+  }
+  const std::unique_ptr<Trial> ours = MakeDaemonTrial(client, options.model, workload);
+  for (int round = 1; round <= options.rounds; ++round) {
+    ShowProgress(fmt::format("{}: round {} of {}", name, round, options.rounds));
+    outcome.seconds.push_back(ours->Run());
+    for (size_t i = 0; i < peers.size(); ++i) outcome.peers[i].seconds.push_back(peers[i]->Run());
+  }
+  ShowProgress("");
+  return outcome;
+}
+
+void Print(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) == EOF || std::fflush(stdout) != 0) {
+    ThrowIfInterrupted();
+    throw std::runtime_error("cannot write to standard output");
+  }
+}
+
+void Measure(Options options) {
+  const anelm::Client client(options.client);
+  ShowProgress("loading");
+  Setting setting{.daemon = client.GetStatus(), .model = client.LoadModel(options.model)};
+  if (!setting.model.residency) {
+    throw std::runtime_error("the model did not stay loaded; give it a longer keep-alive");
+  }
+  if (options.peer_model.empty()) options.peer_model = setting.model.path;
+  if (!(options.llama_bench + options.llama_server).empty() &&
+      !std::filesystem::is_regular_file(options.peer_model)) {
+    throw std::runtime_error("the peer needs a GGUF file, which MODEL is not; give --peer-model");
+  }
+  std::vector<Workload> workloads(options.works.size());
+  std::ranges::transform(options.works, workloads.begin(), [&](const std::string& name) {
+    const auto work = static_cast<Work>(std::ranges::find(kWorkNames, name) - kWorkNames.begin());
+    return Plan(work, options, client, setting.model);
+  });
+
+  CatchInterrupts();
+  ShowProgress("measuring the machine");
+  setting.ceiling = Ceiling::Measure(setting.daemon, setting.model);
+  ShowProgress("");
+  if (!options.json) Print(FormatHeading(setting));
+  std::vector<Outcome> outcomes;
+  outcomes.reserve(workloads.size());
+  for (const Workload& workload : workloads) {
+    outcomes.push_back(Contest(options, client, workload, setting.daemon.threads));
+    if (!options.json) Print(FormatRow(setting, outcomes.back()));
+  }
+  if (options.json) Print(FormatJson(setting, outcomes));
+}
+
+int Main(int argc, char** argv) {
+  Options options;
   CLI::App app("Measures how fast a running anelmd reads prompts and writes replies.");
-  app.option_defaults()->always_capture_default();
-  app.add_option("model", work.model, "A Hub repo id or a folder")->required();
-  app.add_option("--socket", options.socket, "The daemon's socket");
-  const CLI::Range tokens(1, 1 << 20);
-  app.add_option("--prompt", work.prompt, "Tokens in the prompt that is timed")->check(tokens);
-  app.add_option("--generate", work.generate, "Tokens in each reply that is timed")->check(tokens);
-  app.add_option("--depth", work.depth, "Tokens before each reply")->check(tokens);
-  app.add_option("--streams", work.streams, "Replies at once")->check(CLI::Range(1, 128));
-  app.add_option("--repeat", work.repeat, "Runs to take the median of")->check(CLI::Range(1, 1000));
-  app.add_flag("--json", json, "Print one JSON object");
-  CLI11_PARSE(app, argc, argv);
-
-  const anelm::Client client(options);
-  const std::string backend =
-      client.Generate(work.model, RandomTokens(8), Greedy(2)).Wait().backend;
-  const double prefill = Median(PrefillRate, client, work);
-  const double decode = Median(DecodeRate, client, work);
-  if (json) {
-    fmt::print(
-        "{{\"backend\": \"{}\", \"prefill_tokens_per_second\": {:.2f}, "
-        "\"decode_tokens_per_second\": {:.2f}}}\n",
-        backend, prefill, decode);
-  } else {
-    fmt::print("backend  {}\nprefill  {:.1f} tokens/s\ndecode   {:.1f} tokens/s\n", backend,
-               prefill, decode);
+  Declare(app, options);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
   }
+  Measure(options);
   return 0;
 }
 
 }  // namespace
+}  // namespace anelm_bench
 
 int main(int argc, char** argv) {
+  const char* const erase = isatty(STDERR_FILENO) != 0 ? "\r\033[K" : "";
   try {
-    return Run(argc, argv);
+    return anelm_bench::Main(argc, argv);
+  } catch (const anelm_bench::Interrupted&) {
+    std::fputs(erase, stderr);
+    return 130;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "anelm-bench: %s\n", error.what());
+    std::fprintf(stderr, "%sanelm-bench: %s\n", erase, error.what());
     return 1;
   }
 }
