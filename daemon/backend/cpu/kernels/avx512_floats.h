@@ -9,6 +9,7 @@ namespace anelmd::cpu::simd {
 template <typename Derived>
 struct Avx512Floats {
   static constexpr int kStreams = 6;
+  static constexpr int kStreamLead = 512;
   static constexpr int kByteRows = 6;
   static constexpr int kNarrowRows = 6;
   static constexpr int kQuantVectors = 12;

@@ -8,7 +8,8 @@
 // between files. Hence everything is a template of `S`, which is local to its file, and nothing
 // calls the standard library. `S` has:
 //   Floats, Ints       16 lanes each, and the operations on them that are used here
-//   kStreams           how many streams of weights a core should read at once
+//   kStreams           how many streams of weights a core should read at once, and
+//   kStreamLead        how many bytes ahead of each it should prefetch
 //   kFloatRows         the most rows in a tile of floats, and
 //   kFloatVectors      the most rows times panels
 namespace anelmd::cpu::simd {
@@ -114,14 +115,12 @@ class Lookahead {
  public:
   ANELM_INLINE Lookahead(const Strip& strip, size_t steps, size_t step_bytes, int pass, int passes)
       : lag_(step_bytes - (step_bytes + passes - 1) / passes),
-        ahead_(passes == 1 ? kNear
+        ahead_(passes == 1 ? S::kStreamLead
                            : steps * (strip.next * step_bytes + pass * (step_bytes - lag_))) {}
 
   ANELM_INLINE size_t Next() { return ahead_ -= lag_; }
 
  private:
-  static constexpr size_t kNear = 4096 / S::kStreams;
-
   size_t lag_;  // what a step reads, less what it fetches
   size_t ahead_;
 };
