@@ -16,6 +16,10 @@ constexpr size_t kMaxTemplateBytes = kMiB;
 // Finding SentencePiece's merges takes a time that grows with the square of a token's length.
 constexpr size_t kMaxPieceBytes = 256;
 constexpr size_t kMaxMerges = 1 << 21;
+// Real tokenizers have under 4 MiB. Escaping may make it six times as much.
+constexpr int64_t kMaxMergeBytes = 16 * kMiB;
+
+constexpr std::string_view kMergesKey = "tokenizer.ggml.merges";
 
 // A file has one end token, where a model may have several.
 constexpr std::string_view kEndSpellings[] = {"<|im_end|>",      "<|endoftext|>", "<|end_of_text|>",
@@ -66,6 +70,18 @@ void AddItem(std::string& list, std::string_view item) {
   list += item;
 }
 
+bool IsEndSpelling(std::string_view spelling) {
+  return std::ranges::count(kEndSpellings, spelling) > 0;
+}
+
+// As in "[PAD151665]".
+bool IsPadding(std::string_view spelling) {
+  constexpr std::string_view kStart = "[PAD";
+  return spelling.starts_with(kStart) && spelling.ends_with(']') &&
+         spelling.size() > kStart.size() + 1 &&
+         spelling.find_first_not_of("0123456789", kStart.size()) == spelling.size() - 1;
+}
+
 absl::StatusOr<std::vector<Token>> ReadTokens(const GgufFile& file, int vocab_size) {
   const auto* spellings = file.header().Find<TextList>("tokenizer.ggml.tokens");
   const auto* types = file.header().Find<std::vector<double>>("tokenizer.ggml.token_type");
@@ -84,16 +100,15 @@ absl::StatusOr<std::vector<Token>> ReadTokens(const GgufFile& file, int vocab_si
     if (types != nullptr && (*types)[id] >= 1 && (*types)[id] <= 6) {
       tokens[id].type = static_cast<TokenType>(static_cast<int>((*types)[id]));
     }
+    // Some fine-tunes add their end of turn as an ordinary word.
+    if (tokens[id].type == TokenType::kUserDefined && IsEndSpelling(tokens[id].spelling)) {
+      tokens[id].type = TokenType::kControl;
+    }
     // The comparison is false for NaN, which would break sorting.
     if (scores != nullptr && (*scores)[id] > -1e300) tokens[id].score = (*scores)[id];
   }
   // Converters invent tokens for the embedding's spare rows, and a reply must never draw those.
-  while (
-      tokens.size() > 1 &&
-      (tokens.back().spelling == fmt::format("[PAD{}]", tokens.size() - 1) ||
-       (tokens.back().type == TokenType::kUnused && tokens.back().spelling.starts_with("[PAD")))) {
-    tokens.pop_back();
-  }
+  while (tokens.size() > 1 && IsPadding(tokens.back().spelling)) tokens.pop_back();
   return tokens;
 }
 
@@ -113,6 +128,26 @@ std::string_view WordRuleName(const GgufFile& file, std::span<const Token> token
   const bool llama3 =
       tokens.size() > kLlama3Start && tokens[kLlama3Start].spelling == "<|begin_of_text|>";
   return llama3 ? "llama-bpe" : "";
+}
+
+absl::StatusOr<std::vector<Merge>> ListedMerges(const GgufFile& file) {
+  const auto* listed = file.header().Find<TextList>(kMergesKey);
+  if (listed == nullptr) return Damaged(file.name(), "lacks its tokenizer's merges");
+  if (listed->size() > kMaxMerges) {
+    return Damaged(file.name(), fmt::format("has over {} merges of tokens", kMaxMerges));
+  }
+  std::vector<Merge> merges;
+  merges.reserve(listed->size());
+  for (size_t i = 0; i < listed->size(); ++i) {
+    const std::string_view merge = (*listed)[i];
+    const size_t space = merge.find(' ', 1);
+    if (space == std::string_view::npos) {
+      return Damaged(file.name(),
+                     fmt::format("has the merge {}, which is not two tokens", QuoteName(merge)));
+    }
+    merges.emplace_back(merge.substr(0, space), merge.substr(space + 1));
+  }
+  return merges;
 }
 
 absl::StatusOr<Stages> ByteLevelStages(const GgufFile& file, std::span<const Token> tokens) {
@@ -135,19 +170,14 @@ absl::StatusOr<Stages> ByteLevelStages(const GgufFile& file, std::span<const Tok
                 .decoder = R"({"type": "ByteLevel"})",
                 .model_options = fmt::format(R"("ignore_merges": {})", rules->ignore_merges),
                 .starts_with_bos = rules->starts_with_bos};
-  const auto* merges = file.header().Find<TextList>("tokenizer.ggml.merges");
-  if (merges == nullptr) return Damaged(file.name(), "lacks its tokenizer's merges");
-  stages.merges.reserve(merges->size());
-  for (size_t i = 0; i < merges->size(); ++i) {
-    const std::string_view merge = (*merges)[i];
-    const size_t space = merge.find(' ', 1);
-    if (space == std::string_view::npos) {
-      return Damaged(file.name(),
-                     fmt::format("has the merge {}, which is not two tokens", QuoteName(merge)));
-    }
-    stages.merges.emplace_back(merge.substr(0, space), merge.substr(space + 1));
-  }
+  ASSIGN_OR_RETURN(stages.merges, ListedMerges(file));
   return stages;
+}
+
+bool IsSpaces(std::string_view spelling) {
+  constexpr std::string_view kSpace = "\xE2\x96\x81";
+  while (spelling.starts_with(kSpace)) spelling.remove_prefix(kSpace.size());
+  return spelling.empty();
 }
 
 // SentencePiece joins whichever neighbours make the token with the best score. As merges, that is
@@ -161,12 +191,19 @@ absl::StatusOr<std::vector<Merge>> MergesFromScores(const GgufFile& file,
     ids[tokens[id].spelling] = id;
     if (scores.size() < 2) scores.insert(tokens[id].score);
   }
-  // Among equals, longer parts first is nearest to SentencePiece's leftmost first. A file made
-  // from tokenizer.json has no scores, but has its tokens in their order.
+  // A file made from tokenizer.json has no scores. It may list the merges, and has its tokens in
+  // their order, but for the runs of spaces, which merge last.
+  if (scores.size() < 2 && file.header().Find<TextList>(kMergesKey) != nullptr)
+    return ListedMerges(file);
+  const auto score_of = [&](size_t id) {
+    if (scores.size() > 1) return tokens[id].score;
+    return -static_cast<double>(IsSpaces(tokens[id].spelling) ? tokens.size() : id);
+  };
+  // Among equals, longer parts first is nearest to SentencePiece's leftmost first.
   using Rank = std::tuple<double, size_t, size_t, size_t>;
   std::vector<std::pair<Rank, size_t>> ranked;
   for (const auto& [spelling, id] : ids) {
-    const double score = scores.size() > 1 ? tokens[id].score : -static_cast<double>(id);
+    const double score = score_of(id);
     for (size_t cut = 1; cut < spelling.size() && spelling.size() <= kMaxPieceBytes; ++cut) {
       if (ids.contains(spelling.substr(0, cut)) && ids.contains(spelling.substr(cut))) {
         ranked.emplace_back(Rank{score, cut, spelling.size() - cut, tokens.size() - id}, id);
@@ -259,7 +296,7 @@ std::vector<TokenId> EndTokens(const GgufFile& file, std::span<const Token> toke
     if (const auto id = NamedToken(file, name, tokens)) ids.insert(*id);
   }
   for (size_t id = 0; id < tokens.size(); ++id) {
-    if (tokens[id].special() && std::ranges::count(kEndSpellings, tokens[id].spelling) > 0) {
+    if (tokens[id].special() && IsEndSpelling(tokens[id].spelling)) {
       ids.insert(static_cast<TokenId>(id));
     }
   }
@@ -271,6 +308,13 @@ std::vector<TokenId> EndTokens(const GgufFile& file, std::span<const Token> toke
 absl::Status ReadGgufTokenizer(const GgufFile& file, ModelDescription& model) {
   ASSIGN_OR_RETURN(const std::vector<Token> tokens, ReadTokens(file, model.spec.vocab_size));
   ASSIGN_OR_RETURN(const Stages stages, ReadStages(file, tokens));
+  int64_t merge_bytes = 0;
+  for (const auto& [left, right] : stages.merges)
+    merge_bytes += std::ssize(left) + std::ssize(right);
+  if (merge_bytes > kMaxMergeBytes) {
+    return Damaged(file.name(),
+                   fmt::format("has over {} of merges of tokens", FormatBytes(kMaxMergeBytes)));
+  }
   const bool starts_with_bos =
       file.Number("tokenizer.ggml.add_bos_token").value_or(stages.starts_with_bos ? 1 : 0) != 0;
   TokenizerData& data = model.tokenizer;

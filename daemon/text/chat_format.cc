@@ -105,7 +105,7 @@ absl::StatusOr<Prompt> ChatFormat::Encode(std::span<const Message> messages,
   if (!chosen) {
     return Error(Reason::kNoChatTemplate,
                  "the model has no chat template, so it cannot take messages; send raw text, or "
-                 "use the model's instruct or chat version");
+                 "use the model's instruct or chat version, in a recent conversion if it is GGUF");
   }
   if (messages.empty()) {
     return Error(Reason::kEmptyPrompt, "the conversation has no messages; add one");

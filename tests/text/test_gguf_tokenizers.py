@@ -27,10 +27,7 @@ PIECES = [
 ]
 
 
-def assert_same_ids(folder, pre, tmp_path):
-    twin = transformers.AutoTokenizer.from_pretrained(folder)
-    spare_rows = 3
-    rows = len(twin) + spare_rows
+def smallest_model(rows):
     config = {"model_type": "llama", "vocab_size": rows, "max_position_embeddings": 64}
     config |= dict.fromkeys(["hidden_size", "intermediate_size"], 2)
     config |= dict.fromkeys(["num_hidden_layers", "num_attention_heads", "num_key_value_heads"], 1)
@@ -42,12 +39,42 @@ def assert_same_ids(folder, pre, tmp_path):
         f"model.{name}.weight": (np.ones(shape, np.float32), gguf.GGMLQuantizationType.F32)
         for name, shape in shapes.items()
     }
+    return config, tensors
+
+
+def run_driver(path, texts):
+    request = {"gguf": str(path), "template": "", "texts": texts, "chats": []}
+    return subprocess.run([DRIVER], input=json.dumps(request).encode(), capture_output=True)
+
+
+def write_pieces(path, pieces, merges=()):
+    """A file with SentencePiece's kind of tokenizer, and no scores."""
+    config, tensors = smallest_model(len(pieces))
+    writer = gguf.GGUFWriter(path, "llama")
+    gguf_files.add_shape(writer, config)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(pieces)
+    writer.add_token_scores([-1000.0] * len(pieces))
+    if merges:
+        writer.add_token_merges(merges)
+    for name, (data, kind) in tensors.items():
+        writer.add_tensor(gguf_files.gguf_name(name, config), data, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def assert_same_ids(folder, pre, tmp_path):
+    twin = transformers.AutoTokenizer.from_pretrained(folder)
+    spare_rows = 3
+    config, tensors = smallest_model(len(twin) + spare_rows)
     gguf_files.write_model(tmp_path / "model.gguf", config, tensors, folder, pre)
 
     draw = random.Random(3)
     texts = ["".join(draw.choices(PIECES, k=draw.randint(1, 12))) for _ in range(400)]
-    request = {"gguf": str(tmp_path / "model.gguf"), "template": "", "texts": texts, "chats": []}
-    done = subprocess.run([DRIVER], input=json.dumps(request).encode(), capture_output=True)
+    done = run_driver(tmp_path / "model.gguf", texts)
     assert done.returncode == 0, done.stderr
     for text, ours in zip(texts, json.loads(done.stdout)["texts"], strict=True):
         ids = twin(text)["input_ids"]
@@ -76,3 +103,27 @@ def test_a_real_tokenizer(tmp_path):
     if not isinstance(found, str):
         pytest.skip("SmolLM2-135M-Instruct is not in the cache; tools/quickstart fetches it")
     assert_same_ids(Path(found).parent, "smollm", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("merges", "expected"),
+    [
+        ([], ["_a", "_", "_a", "b"]),
+        (["a b", "_ _", "_ a"], ["_a", "__", "ab"]),
+    ],
+)
+def test_without_scores_listed_merges_count_or_else_spaces_merge_last(merges, expected, tmp_path):
+    pieces = ["__", "_a", "ab", "_", "a", "b"]
+
+    def spelled(texts):
+        return [text.replace("_", "\u2581") for text in texts]
+
+    path = write_pieces(tmp_path / "model.gguf", spelled(pieces), spelled(merges))
+    (ours,) = json.loads(run_driver(path, ["a  ab"]).stdout)["texts"]
+    assert [pieces[token] for token in ours["ids"]] == expected
+
+
+def test_a_small_file_that_implies_huge_merges_is_refused(tmp_path):
+    pieces = ["\x01" * i + "\x02" * j for i in range(120) for j in range(120 - i) if i + j]
+    done = run_driver(write_pieces(tmp_path / "model.gguf", pieces), ["a"])
+    assert b"MiB of merges" in done.stdout + done.stderr
