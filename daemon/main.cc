@@ -19,7 +19,7 @@ namespace {
 // Whether an exit would lose something that a client counts on.
 bool HoldsLiveState(const Core& core) {
   return core.conversations.sessions().Count().in_memory > 0 || core.loader.Loading() ||
-         std::ranges::any_of(core.loader.Loaded(), &LoadedModel::pinned);
+         !core.loader.Loaded().empty();
 }
 
 ServerOptions ServerOptionsFor(const Core& core) {

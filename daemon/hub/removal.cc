@@ -157,8 +157,12 @@ class Removal {
     const fs::path snapshot = repo_.Snapshot(commit);
     std::set<fs::path> others;
     ListFiles(snapshot, others);
-    const absl::StatusOr<std::string> first = ChooseGguf(GgufModelsIn(snapshot), name_.gguf);
-    if (first.ok()) {
+    // With the listing, a name means the same whichever files happen to be here.
+    const std::optional<Listing> listing = repo_.ReadListing(commit);
+    const absl::StatusOr<std::string> first =
+        ChooseGguf(listing ? GgufModelsIn(*listing) : GgufModelsIn(snapshot), name_.gguf);
+    const auto is_here = [&](const std::string& part) { return others.contains(snapshot / part); };
+    if (first.ok() && std::ranges::any_of(GgufParts(*first), is_here)) {
       models_.push_back(fmt::format("{}/{}", commit, *first));
       for (const std::string& part : GgufParts(*first)) {
         if (others.erase(snapshot / part) == 0) continue;
@@ -166,7 +170,7 @@ class Removal {
         gguf_files_.push_back(snapshot / part);
       }
       if (others.empty()) commits_.push_back(commit);
-    } else if (ReasonOf(first.status()) != Reason::kModelNotFound) {
+    } else if (!first.ok() && ReasonOf(first.status()) != Reason::kModelNotFound) {
       return WithContext(first.status(), name_.id);
     }
     staying.merge(others);

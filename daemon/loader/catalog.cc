@@ -205,7 +205,9 @@ absl::StatusOr<ModelSummary> Catalog::Pull(const Caller& caller, std::string_vie
                                            const ProgressCallback& progress,
                                            const Cancellation& cancellation) {
   ASSIGN_OR_RETURN(const Target target, names_.Resolve(caller, name));
-  const Pin pin{.name = target.model, .sponsored = IsSponsored(target)};
+  // An alias lets anyone fetch its model, but not replace the revision that everyone is using.
+  const bool missing = !hub_.Find(target.model, ModelParts::kEverything).ok();
+  const Pin pin{.name = target.model, .sponsored = missing && IsSponsored(target)};
   RETURN_IF_ERROR(CheckMayFetch(caller, pin));
   ASSIGN_OR_RETURN(
       const ModelLocation location,

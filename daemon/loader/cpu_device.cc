@@ -30,12 +30,17 @@ absl::StatusOr<std::unique_ptr<Backend>> CpuDevice::Load(const ModelSpec& spec,
 absl::StatusOr<std::shared_ptr<const cpu::PackedModel>> CpuDevice::Pack(const ModelSpec& spec,
                                                                         const ModelWeights& weights,
                                                                         cpu::PackOptions options) {
-  const WeightMemory::Turn memory(memory_);
+  // It takes its room first, so that no other load waits while it packs.
+  const auto room = std::make_shared<std::shared_ptr<const cpu::PackedModel>>();
+  {
+    const WeightMemory::Turn memory(memory_);
+    options.max_bytes = memory.left();
+    const int64_t bytes = cpu::PackedSize(weights, options.weights);
+    if (bytes <= options.max_bytes) memory.Charge(room, bytes);
+  }
   options.threads = pool_->threads();
-  options.max_bytes = memory.left();
-  ASSIGN_OR_RETURN(auto packed, cpu::PackModel(kernels_, spec, weights, options));
-  memory.Charge(packed, static_cast<int64_t>(packed->memory.bytes.size()));
-  return packed;
+  ASSIGN_OR_RETURN(*room, cpu::PackModel(kernels_, spec, weights, options));
+  return std::shared_ptr<const cpu::PackedModel>(room, room->get());
 }
 
 }  // namespace anelmd

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "daemon/base/out_of_memory.h"
 #include "daemon/loader/residents.h"
 
@@ -174,7 +175,11 @@ absl::Status Loader::UnloadIfIdle(std::string_view repo_id, const std::vector<st
                                   const Cancellation& cancellation) {
   const auto goes = [&](const Resident& resident) {
     const ModelLocation& location = resident.model->location;
-    if (!resident.model->origin.ExactName().starts_with(fmt::format("{}@", repo_id))) return false;
+    // A Mac's disk finds the same folder under any case.
+    if (!absl::StartsWithIgnoreCase(resident.model->origin.ExactName(),
+                                    fmt::format("{}@", repo_id))) {
+      return false;
+    }
     return std::ranges::any_of(models, [&](const std::string& model) {
       return !location.revision.empty() && model.starts_with(location.revision) &&
              (model == location.revision || location.folder.native().ends_with('/' + model));
@@ -191,7 +196,7 @@ bool Loader::PinnedByAlias(const Resident& resident) const {
   const std::shared_ptr<const Aliases> aliases = catalog_.names().aliases().Last();
   return std::ranges::any_of(*aliases, [&](const auto& entry) {
     const Alias& alias = entry.second;
-    if (!alias.pinned || !resident.names.contains(alias.model)) return false;
+    if (!alias.pinned || !resident.IsMeantBy(alias.model)) return false;
     const absl::StatusOr<Variant> variant = devices_.VariantOf(*resident.model, alias.options);
     return variant.ok() && *variant == resident.key.variant;
   });

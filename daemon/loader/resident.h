@@ -35,7 +35,7 @@ struct Resident {
   Phase phase = Phase::kLoading;
   std::shared_ptr<const Model> model;  // with its own context
   std::set<std::string> names;         // of the Models that have asked for it
-  bool outdated = false;               // its name has come to mean other files
+  std::set<std::string> old_names;     // those of them that have come to mean other files
 
   int64_t bytes = 0;  // of the budget: set aside while it loads, and then what it took
   Progress progress;
@@ -56,6 +56,10 @@ struct Resident {
   bool unload_when_idle = false;
   std::string_view reason_to_go;  // a literal, for the log
 
+  [[nodiscard]] bool IsMeantBy(const std::string& name) const {
+    return names.contains(name) && !old_names.contains(name);
+  }
+  [[nodiscard]] bool outdated() const { return old_names.size() == names.size(); }
   [[nodiscard]] bool serving() const { return phase == Phase::kLoading || phase == Phase::kReady; }
   [[nodiscard]] bool idle() const { return phase == Phase::kReady && leases.empty(); }
   [[nodiscard]] bool on_neural_engine() const { return !placement.form.empty(); }

@@ -16,7 +16,7 @@ std::shared_ptr<Resident> Residents::Find(const CopyKey& key) const {
 }
 
 bool Residents::IsPinned(const Resident& resident) const {
-  if (resident.outdated || resident.unload_when_idle || resident.key.fallback) return false;
+  if (resident.outdated() || resident.unload_when_idle || resident.key.fallback) return false;
   return resident.stay.pin ? *resident.stay.pin : hooks_.pinned_by_alias(resident);
 }
 
@@ -89,17 +89,18 @@ Residents::Claim Residents::JoinOrAdd(const CopyKey& key, const std::shared_ptr<
   const auto resident = std::make_shared<Resident>();
   resident->key = key;
   resident->model = model;
-  resident->outdated = key.identity != current;
+  if (key.identity != current) resident->old_names.insert(model->name());
   resident->load_began = hooks_.now();
   // What an admin asked of a name passes to its new files. Sessions may still use the old.
   for (const auto& old : table_) {
-    if (resident->outdated || old->outdated || !old->serving() || old->key.identity == current ||
-        !old->names.contains(model->name())) {
+    if (key.identity != current || !old->serving() || old->key.identity == current ||
+        !old->IsMeantBy(model->name())) {
       continue;
     }
     if (old->key.variant != key.variant || old->key.fallback != key.fallback) continue;
-    old->outdated = true;
+    old->old_names.insert(model->name());
     resident->stay = old->stay;
+    if (old->outdated()) old->stay.pin.reset();
     Changed();
   }
   table_.push_back(resident);

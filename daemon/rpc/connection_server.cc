@@ -66,6 +66,10 @@ absl::Status ConnectionServer::Build(const Limits& limits) {
   for (const auto& service : services_) builder.RegisterService(service.get());
   builder.SetMaxReceiveMessageSize(static_cast<int>(limits.request_bytes));
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxReflectionThreads));
+  // gRPC buffers a request before we can count it. The spare streams are for hearing a refusal.
+  constexpr int kSpareStreams = 64;
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS,
+                             limits.calls_per_user + kSpareStreams);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // The kernel tells us when a client dies. Pinging would only drop one that is suspended, and a
   // client's own pings cost too little to punish.

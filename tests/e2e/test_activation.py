@@ -22,11 +22,16 @@ SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 
 @pytest.fixture
 def activated(short_folder):
-    """activated(*flags, env={...}) gives a daemon that starts at its first client."""
+    """activated(*flags, env={...}) gives a daemon that starts at its first client.
+
+    It keeps no model alive, since that would hold off its idle exit.
+    """
     with contextlib.ExitStack() as stack:
 
         def make(*flags, env=None):
-            daemon = ActivatedDaemon(short_folder, *flags, env=env)
+            daemon = ActivatedDaemon(
+                short_folder, *flags, env={"ANELM_MODELS_KEEP_ALIVE": 0, **(env or {})}
+            )
             stack.callback(daemon.close)
             return daemon.launch()
 
@@ -161,10 +166,11 @@ def test_live_state_holds_off_the_exit_and_so_does_not_being_activated(
         assert daemon.process.wait(TIMEOUT) == 0
 
 
-def test_a_pinned_model_holds_off_the_exit(activated, connect, pb):
+@pytest.mark.parametrize("stay", [{"pin": True}, {"keep_alive": {"seconds": 3600}}])
+def test_a_loaded_model_holds_off_the_exit(activated, connect, pb, stay):
     daemon = activated("--idle-exit", "1s")
     models = connect(daemon).model
-    list(models.LoadModel(pb.LoadModelRequest(model=str(MODEL), pin=True), timeout=TIMEOUT))
+    list(models.LoadModel(pb.LoadModelRequest(model=str(MODEL), **stay), timeout=TIMEOUT))
     outlive_two_idle_daemons(activated)
     models.UnloadModel(pb.UnloadModelRequest(model=str(MODEL)), timeout=TIMEOUT)
     assert daemon.process.wait(TIMEOUT) == 0

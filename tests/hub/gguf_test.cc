@@ -139,6 +139,16 @@ TEST_F(GgufPullTest, AFileThatAnotherToolFetchedIsFoundButNotOursToRemove) {
   EXPECT_TRUE(IsOk(Find(Name("Q4_K_M"))));
 }
 
+TEST_F(GgufPullTest, RemovingAFileTwiceDoesNotTakeOneWithALikeName) {
+  files_ = {{"m-Q4_0.gguf", RandomBytes(1)}, {"m-Q4_0-imat.gguf", RandomBytes(2)}};
+  server_.Publish(files_);
+  ASSERT_TRUE(IsOk(Pull(Name("Q4_0"))));
+  ASSERT_TRUE(IsOk(Pull(Name("m-Q4_0-imat.gguf"))));
+  EXPECT_EQ(Must(Remove("Q4_0")), kWeightBytes);
+  EXPECT_TRUE(FailsWith(Remove("Q4_0"), Reason::kModelNotFound));
+  EXPECT_THAT(Listed(), ElementsAre(Name("m-Q4_0-imat.gguf")));
+}
+
 TEST_F(GgufPullTest, RemovingTheLastFileRemovesTheRepository) {
   ASSERT_TRUE(IsOk(Pull(Name("F16"))));
   ASSERT_TRUE(IsOk(Pull(Name("Q8_0"))));

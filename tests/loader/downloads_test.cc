@@ -78,6 +78,12 @@ TEST_F(DownloadsTest, AnAliasIsFetchedForAnyoneAndCountsAgainstNobody) {
   EXPECT_EQ(Must(Use(user_, "tiny"))->location.revision, commit_);
 }
 
+TEST_F(DownloadsTest, AnAliasLetsNobodyElseBringItsModelUpToDate) {
+  ASSERT_TRUE(IsOk(Catalog(settings_).names().aliases().Set({"tiny", kRepo})));
+  EXPECT_TRUE(IsOk(Pull(user_)));
+  EXPECT_TRUE(FailsWith(Pull(user_), Reason::kPermissionDenied));
+}
+
 TEST_F(DownloadsTest, TheAllowanceIsEachUsersHoldsToTheByteAndLastsAcrossRestarts) {
   settings_.access = {.everyone_downloads = true, .download_bytes_per_user = ModelBytes() - 1};
   const auto weights = std::ssize(files_["model.safetensors"]);

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "absl/synchronization/notification.h"
+#include "daemon/loader/residents.h"
 #include "tests/loader/loader_fixture.h"
 
 namespace anelmd::test {
@@ -294,6 +295,30 @@ TEST_F(LoaderTest, AChangedFolderTakesOverThePinWhileTheOldServesItsSessions) {
   EXPECT_EQ(LoadedAfter(seconds(600)), Names{"a"});
   EXPECT_EQ(loader_.Loaded().at(0).model->defaults.temperature, 0.25F);
   EXPECT_TRUE(FailsWith(resume(), Reason::kModelNotFound, "have changed", "fork the session"));
+}
+
+TEST_F(LoaderTest, ANameThatMovesOnLeavesThePinOfAnotherNameOfTheSameFiles) {
+  const auto residents = std::make_shared<Residents>(
+      seconds(600),
+      Residents::Hooks{std::chrono::steady_clock::now, [] {},
+                       [](const Resident& one) { return one.IsMeantBy("repo@old"); }});
+  KvLedger ledger(1);
+  const auto load = [&](const std::string& name, const std::string& identity) {
+    const auto model = std::make_shared<Model>(*Open(Folder("a")));
+    model->location.name = name;
+    bool added = false;
+    const Residents::Claim claim = residents->JoinOrAdd({identity}, model, {}, identity, added);
+    if (!added) return;
+    residents->Finish(claim.resident,
+                      Placement{std::make_shared<ScriptedBackend>(ledger, nullptr)});
+  };
+  load("repo@old", "old");
+  load("repo", "old");
+  load("repo", "new");
+  EXPECT_TRUE(residents->List().at(0).pinned);
+  EXPECT_FALSE(residents->List().at(1).pinned);
+  residents->Close();
+  residents->Sweep([](const std::string&) {});
 }
 
 TEST_F(LoaderTest, AnOldDescriptionNeverGetsNewWeights) {
