@@ -148,7 +148,7 @@ class Llama(Server):
 
         def ticks() -> Ticks:
             for event in connection.getresponse():
-                if event.startswith(b"data:") and not json.loads(event[5:])["stop"]:
+                if event.startswith(b"data:"):
                     yield
 
         return ticks(), lambda: line.shutdown(socket.SHUT_RDWR)

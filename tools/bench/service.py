@@ -27,8 +27,8 @@ Figures = dict[str, float]
 
 
 def random_tokens(count: int) -> list[int]:
-    """Different each time, so that no cache can help."""
-    return [random.randrange(100, 256) for _ in range(count)]
+    """New each time, so that no cache helps. Words, since a server holds stray bytes back."""
+    return [random.randrange(1000, 20000) for _ in range(count)]
 
 
 def first_token_seconds(server: Server, prompt: list[int]) -> float:
