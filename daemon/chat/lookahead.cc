@@ -88,7 +88,7 @@ void Lookahead::Ended(const std::string& session, uint64_t serial,
   if (const auto work = latest_.find(session);
       work != latest_.end() && work->second.serial == serial) {
     latest_.erase(work);
-    if (order) snapshots_.Save(*std::move(order));
+    if (order) snapshots_.Save(*std::exchange(order, std::nullopt));
   }
   // Its cache must go before the destructor may return.
   order.reset();

@@ -44,8 +44,9 @@ absl::Status Route::Begin(const ProgressCallback& progress) {
 bool Route::BeginIfLoaded() {
   if (options_.cache.moved) return false;
   std::optional<Placement> placement = loader_.IfLoaded(*model_);
-  if (placement) Settle(*std::move(placement), /*moved=*/false);
-  return placement.has_value();
+  if (!placement) return false;
+  Settle(*std::move(placement), /*moved=*/false);
+  return true;
 }
 
 void Route::Settle(Placement placement, bool moved) {

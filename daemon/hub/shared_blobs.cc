@@ -33,8 +33,9 @@ bool LiesInside(const fs::path& cache, const fs::path& path) {
   if (!IsSafeRelativePath(relative.native())) return false;
   fs::path folder = cache;
   for (const fs::path& part : relative.parent_path()) {
+    folder /= part;
     std::error_code error;
-    if (!fs::is_directory(fs::symlink_status(folder /= part, error))) return false;
+    if (!fs::is_directory(fs::symlink_status(folder, error))) return false;
   }
   return true;
 }

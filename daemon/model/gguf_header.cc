@@ -56,7 +56,7 @@ class Cursor {
   Number Read() {
     Number number = 0;
     const std::string_view bytes = Bytes(sizeof number);
-    if (ok()) std::memcpy(&number, bytes.data(), sizeof number);
+    if (ok()) std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

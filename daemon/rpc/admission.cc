@@ -22,7 +22,9 @@ int Admission::Tally::Of(const Quota& quota) const {
 
 void Admission::Tally::Add(std::span<const Quota> quotas, int change) {
   for (const Quota& quota : quotas) {
-    if ((by_key_[quota.key] += change) == 0) by_key_.erase(quota.key);
+    int& count = by_key_[quota.key];
+    count += change;
+    if (count == 0) by_key_.erase(quota.key);
   }
 }
 
