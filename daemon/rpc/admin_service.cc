@@ -116,7 +116,7 @@ class AdminService final : public v1::AdminService::CallbackService {
   grpc::ServerUnaryReactor* SetLogLevel(grpc::CallbackServerContext* context,
                                         const v1::SetLogLevelRequest* request,
                                         v1::SetLogLevelResponse* response) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
+    return RunUrgent(connection_, context, [=](Call& call) -> absl::Status {
       RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
       response->set_previous_level(std::string(LogLevel()));
       if (!request->level().empty()) RETURN_IF_ERROR(anelmd::SetLogLevel(request->level()));

@@ -29,13 +29,22 @@ Summary Summarise(const Service& service, const JobState& state) {
 }  // namespace
 
 bool PrintStatus(const Service& service, Console& console, std::optional<bool> changed) {
-  const JobState state = service.manager().State();
-  const Summary summary = Summarise(service, state);
+  JobState state = service.manager().State();
   const Job job = service.manager().Read();
   const fs::path socket = job.socket.empty() ? service.Socket() : job.socket;
   // Connecting to an idle service would wake it.
   const bool idle = state.listening && state.pid == 0;
   const Answer answer = idle ? Answer() : Ask(socket, std::chrono::seconds(5));
+  if (state.pid != 0 && !answer.status) {
+    // One that cannot start is started again and again while we wait.
+    const int asked = state.pid;
+    state = service.manager().State();
+    if (state.pid != 0 && state.pid != asked) {
+      state.pid = 0;
+      state.failure = "it ended without answering";
+    }
+  }
+  const Summary summary = Summarise(service, state);
   const bool by_hand = answer.status && answer.status->activated_by.empty();
   const char* scope = service.system() ? "system" : "user";
 
