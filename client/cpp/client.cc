@@ -62,4 +62,16 @@ ScoreResult Client::Score(std::string_view model, const Input& continuation,
   return FromProto(transport_->Call(request, call));
 }
 
+EmbedResult Client::Embed(std::string_view model, const std::vector<Input>& inputs,
+                          const EmbedOptions& options, const CallOptions& call) const {
+  v1::EmbedRequest request;
+  request.set_model(ResolveModel(*transport_, model, call));
+  for (const Input& input : inputs) *request.add_inputs() = ToProto(input, PlainText::kRaw);
+  request.set_dimensions(options.dimensions);
+  request.set_prompt_name(internal::Utf8(options.prompt_name, "the prompt's name"));
+  request.set_truncate(options.truncate);
+  request.set_priority(ToProto(options.priority));
+  return FromProto(transport_->Call(request, call));
+}
+
 }  // namespace anelm

@@ -68,6 +68,33 @@ void Write(const Sampling& sampling, v1::Sampling& out) {
   if (sampling.seed) out.set_seed(*sampling.seed);
 }
 
+void Write(const Constraint& constraint, v1::Constraint& out) {
+  if (const auto* schema = std::get_if<JsonSchema>(&constraint)) {
+    out.set_json_schema(Utf8(schema->json, "the schema"));
+  } else if (const auto* regex = std::get_if<Regex>(&constraint)) {
+    out.set_regex(Utf8(regex->pattern, "the pattern"));
+  } else if (const auto* lark = std::get_if<Lark>(&constraint)) {
+    out.set_lark(Utf8(lark->grammar, "the grammar"));
+  } else if (const auto* choices = std::get_if<Choices>(&constraint)) {
+    v1::Choices& list = *out.mutable_choices();
+    for (const std::string& text : choices->texts) list.add_texts(Utf8(text, "a choice"));
+  } else {
+    out.set_json_object(true);
+  }
+}
+
+void Write(const ToolUse& use, v1::ToolUse& out) {
+  if (use.choice) out.set_choice(static_cast<v1::ToolChoice>(*use.choice));
+  out.set_name(Utf8(use.name, "the chosen tool's name"));
+  out.set_single_call(use.single_call);
+  out.set_strict(use.strict);
+  out.set_drop_if_unsupported(use.drop_if_unsupported);
+}
+
+TokenLogprob Read(const v1::TokenLogprob& token) {
+  return {.token_id = token.token_id(), .piece = token.piece(), .logprob = token.logprob()};
+}
+
 Message Read(const v1::Message& proto) {
   Message message{.role = KnownUpTo(Role::kTool, proto.role()),
                   .name = proto.name(),
@@ -110,6 +137,9 @@ v1::Input ToProto(const Input& input, PlainText plain) {
     out.set_text(Utf8(raw->text, "the text"));
   } else if (const auto* tokens = std::get_if<Tokens>(&input.value())) {
     out.mutable_tokens()->mutable_ids()->Add(tokens->ids.begin(), tokens->ids.end());
+  } else if (const auto* gap = std::get_if<Infill>(&input.value())) {
+    out.mutable_infill()->set_prefix(Utf8(gap->prefix, "the prefix"));
+    out.mutable_infill()->set_suffix(Utf8(gap->suffix, "the suffix"));
   }
   return out;
 }
@@ -125,6 +155,15 @@ v1::GenerateRequest ToProto(const Input& input, PlainText plain, const GenerateO
   out.set_no_speculation(options.no_speculation);
   out.set_priority(ToProto(options.priority));
   out.set_request_id(Utf8(options.request_id, "the request id"));
+  if (!std::holds_alternative<std::monostate>(options.constraint)) {
+    Write(options.constraint, *out.mutable_constraint());
+  }
+  Write(options.tool_use, *out.mutable_tool_use());
+  const Reasoning& reasoning = options.reasoning;
+  if (reasoning.enabled) out.mutable_reasoning()->set_enabled(*reasoning.enabled);
+  if (reasoning.budget_tokens) out.mutable_reasoning()->set_budget_tokens(*reasoning.budget_tokens);
+  if (options.logprobs) out.set_logprobs(*options.logprobs);
+  out.set_reply_start(Utf8(options.reply_start, "the reply's start"));
   out.set_cache_scope(Utf8(options.cache_scope, "the cache scope"));
   return out;
 }
@@ -183,9 +222,28 @@ Progress FromProto(const v1::Progress& progress) {
 }
 
 Delta FromProto(const v1::Delta& delta) {
-  return {.text = delta.text(),
-          .reasoning = delta.reasoning(),
-          .token_ids = {delta.token_ids().begin(), delta.token_ids().end()}};
+  Delta out{.text = delta.text(),
+            .reasoning = delta.reasoning(),
+            .token_ids = {delta.token_ids().begin(), delta.token_ids().end()}};
+  for (const v1::ToolCallDelta& call : delta.tool_calls()) {
+    out.tool_calls.push_back({call.index(), call.id(), call.name(), call.arguments_json()});
+  }
+  for (const v1::Logprobs& place : delta.logprobs()) {
+    Logprobs& added = out.logprobs.emplace_back(Logprobs{.chosen = Read(place.chosen())});
+    for (const v1::TokenLogprob& token : place.top()) added.top.push_back(Read(token));
+  }
+  return out;
+}
+
+EmbedResult FromProto(const v1::EmbedResponse& response) {
+  EmbedResult result{.fingerprint = response.fingerprint(),
+                     .model = response.model(),
+                     .backend = response.backend()};
+  for (const v1::Embedding& one : response.embeddings()) {
+    result.embeddings.push_back(
+        {{one.values().begin(), one.values().end()}, one.token_count(), one.truncated()});
+  }
+  return result;
 }
 
 ScoreResult FromProto(const v1::ScoreResponse& response) {
@@ -222,13 +280,14 @@ SessionInfo FromProto(const v1::Session& session) {
 }
 
 void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
-  result.finish_reason = KnownUpTo(FinishReason::kInterrupted, ending.finish_reason());
+  result.finish_reason = KnownUpTo(FinishReason::kToolCalls, ending.finish_reason());
   result.stop = ending.stop();
   result.usage = {.prompt_tokens = ending.usage().prompt_tokens(),
                   .cached_tokens = ending.usage().cached_tokens(),
                   .generated_tokens = ending.usage().generated_tokens(),
                   .guessed_tokens = ending.usage().guessed_tokens(),
-                  .accepted_guesses = ending.usage().accepted_guesses()};
+                  .accepted_guesses = ending.usage().accepted_guesses(),
+                  .reasoning_tokens = ending.usage().reasoning_tokens()};
   result.timings = {.load = SpanOf(ending.timings().load()),
                     .prompt = SpanOf(ending.timings().prompt()),
                     .generation = SpanOf(ending.timings().generation())};
@@ -240,6 +299,7 @@ void Complete(const v1::GenerateResult& ending, GenerateResult& result) {
   result.context_full = ending.context_full();
   result.dropped_message_ids = VectorOf(ending.dropped_message_ids());
   result.replayed = ending.replayed();
+  result.warnings = VectorOf(ending.warnings());
 }
 
 }  // namespace anelm::internal

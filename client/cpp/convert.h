@@ -58,6 +58,7 @@ Sampling FromProto(const v1::Sampling& proto);
 Progress FromProto(const v1::Progress& progress);
 Delta FromProto(const v1::Delta& delta);
 ScoreResult FromProto(const v1::ScoreResponse& response);
+EmbedResult FromProto(const v1::EmbedResponse& response);
 ModelInfo FromProto(const v1::Model& model);
 SessionInfo FromProto(const v1::Session& session);
 

@@ -32,6 +32,8 @@ constexpr std::pair<Reason, std::string_view> kReasonNames[] = {
     {Reason::kRequestNotFound, "REQUEST_NOT_FOUND"},
     {Reason::kMessageNotFound, "MESSAGE_NOT_FOUND"},
     {Reason::kStoreCorrupt, "STORE_CORRUPT"},
+    {Reason::kInvalidConstraint, "INVALID_CONSTRAINT"},
+    {Reason::kCapabilityMissing, "CAPABILITY_MISSING"},
     {Reason::kNoDaemon, "NO_DAEMON"},
     {Reason::kUntrustedSocket, "UNTRUSTED_SOCKET"},
     {Reason::kConnectionLost, "CONNECTION_LOST"},

@@ -71,7 +71,11 @@ ModelInfo internal::FromProto(const v1::Model& model) {
                  .disk_bytes = model.disk_bytes(),
                  .context_tokens = model.context_tokens(),
                  .chat = model.chat(),
-                 .default_sampling = FromProto(model.default_sampling())};
+                 .default_sampling = FromProto(model.default_sampling()),
+                 .tools = model.tools(),
+                 .reasoning = model.reasoning(),
+                 .infill = model.infill(),
+                 .embedding_dimensions = model.embedding_dimensions()};
   if (model.has_residency()) info.residency = Read(model.residency());
   return info;
 }

@@ -22,6 +22,14 @@ Delta ReplyReader::Gather(Delta delta) {
   result_.text += delta.text;
   result_.reasoning += delta.reasoning;
   result_.token_ids.insert(result_.token_ids.end(), delta.token_ids.begin(), delta.token_ids.end());
+  result_.logprobs.insert(result_.logprobs.end(), delta.logprobs.begin(), delta.logprobs.end());
+  for (const ToolCallDelta& piece : delta.tool_calls) {
+    if (std::cmp_greater_equal(piece.index, result_.tool_calls.size()) ||
+        result_.tool_calls.empty()) {
+      result_.tool_calls.push_back({.id = piece.id, .name = piece.name});
+    }
+    result_.tool_calls.back().arguments_json += piece.arguments_json;
+  }
   return delta;
 }
 

@@ -84,6 +84,7 @@ class Transport::Rpc {
                             std::clamp(*timeout_, std::chrono::milliseconds(0), kLongestTimeout));
     }
     if (!transport.app_.empty()) context_.AddMetadata("anelm-app", transport.app_);
+    if (transport.no_downloads_) context_.AddMetadata("anelm-no-downloads", "1");
     connection_ = transport.Connect();
     if (options.cancel) subscription_.emplace(*options.cancel, [this] { Cancel(); });
     ++connection_->calls;
@@ -219,6 +220,7 @@ class Transport::RpcStream final : public Stream<Response> {
 Transport::Transport(const ClientOptions& options)
     : search_(PlanSearch(options.socket)),
       app_(CheckedApp(options.app)),
+      no_downloads_(options.no_downloads),
       timeout_(options.timeout) {}
 
 std::shared_ptr<Transport::Connection> Transport::Connect() {

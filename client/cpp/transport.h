@@ -23,6 +23,7 @@
   X(Inference, Tokenize)        \
   X(Inference, Detokenize)      \
   X(Inference, Score)           \
+  X(Inference, Embed)           \
   X(Sessions, CreateSession)    \
   X(Sessions, GetSession)       \
   X(Sessions, ListSessions)     \
@@ -97,6 +98,7 @@ class Transport {
 
   const SocketSearch search_;
   const std::string app_;
+  const bool no_downloads_;
   const std::optional<std::chrono::milliseconds> timeout_;
 
   std::mutex mutex_;  // guards `connection_`

@@ -37,6 +37,7 @@ struct BackendInfo {
   // The position at which a row takes twice as long as the first does. 0 where a step's time does
   // not grow with its rows, as with programs of fixed shapes; chunks are then not sized by time.
   int doubling_depth = 0;
+  int hidden_size = 0;  // the width of a final hidden state; 0 if it gives none
 };
 
 // One sequence's share of a step.
@@ -46,6 +47,7 @@ struct StepEntry {
   int logit_rows = 0;               // how many of the last `tokens` need logits
   // Once this is true for all its entries, a step may fail early with CANCELLED.
   const std::atomic<bool>* unwanted = nullptr;
+  int hidden_rows = 0;  // how many of the last `tokens` need their final hidden state
 };
 
 // A step's logits, in the order of its entries and their positions. Valid until the next step.
@@ -54,6 +56,8 @@ struct Logits {
   const float* data = nullptr;
   size_t stride = 0;
   int vocab_size = 0;
+  // The hidden states asked for, after the last norm, in the same order and with no gaps.
+  const float* hidden = nullptr;
 
   [[nodiscard]] std::span<const float> Row(int row) const {
     return {data + row * stride, static_cast<size_t>(vocab_size)};

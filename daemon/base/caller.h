@@ -11,6 +11,7 @@ struct Caller {
   std::string app;         // the label that it declared, else `executable`
   std::string executable;  // the program's name, without its folder
   bool admin = false;
+  bool no_downloads = false;  // it gave up any right to download
 };
 
 // Most urgent first.

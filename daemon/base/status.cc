@@ -71,6 +71,10 @@ ReasonTraits TraitsOf(Reason reason) {
       return {"MESSAGE_NOT_FOUND", kNotFound};
     case Reason::kStoreCorrupt:
       return {"STORE_CORRUPT", kDataLoss};
+    case Reason::kInvalidConstraint:
+      return {"INVALID_CONSTRAINT", kInvalidArgument};
+    case Reason::kCapabilityMissing:
+      return {"CAPABILITY_MISSING", kFailedPrecondition};
   }
   return {"INTERNAL", kInternal};
 }

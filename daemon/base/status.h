@@ -41,6 +41,8 @@ enum class Reason : uint8_t {
   kRequestNotFound,
   kMessageNotFound,
   kStoreCorrupt,
+  kInvalidConstraint,
+  kCapabilityMissing,
 };
 
 absl::Status MakeError(Reason reason, std::string_view message);

@@ -93,6 +93,12 @@ bool Catalog::IsSponsored(const Target& target) {
 }
 
 absl::Status Catalog::CheckMayFetch(const Caller& caller, const Pin& pin) const {
+  if (caller.no_downloads && !pin.name.starts_with('/')) {
+    return Error(Reason::kPermissionDenied,
+                 "{} is not on this machine, and this call may download nothing; run `anelmctl "
+                 "pull {}` first",
+                 pin.name, pin.name);
+  }
   if (caller.admin || pin.sponsored || pin.name.starts_with('/')) return absl::OkStatus();
   return CheckMayDownload(settings_.access, caller, pin.name);
 }

@@ -47,6 +47,7 @@ ActiveCall::ActiveCall(const Connection& connection, grpc::CallbackServerContext
     app_.assign(app->second.begin(), app->second.end());
   }
   if (!app_.empty()) caller_.app = app_;
+  caller_.no_downloads = headers.contains("anelm-no-downloads");
 }
 
 Call::Aborter ActiveCall::aborter() {

@@ -10,6 +10,7 @@
 
 #include "anelm/admin.h"
 #include "anelm/call.h"
+#include "anelm/embedding.h"
 #include "anelm/error.h"
 #include "anelm/input.h"
 #include "anelm/model.h"
@@ -29,6 +30,8 @@ struct ClientOptions {
   std::string app = {};
   // For each call that sets none. Default: no limit, since a call may have to download a model.
   std::optional<std::chrono::milliseconds> timeout = {};
+  // A call that would have to download a model is refused, as for a user who may not download.
+  bool no_downloads = false;
 };
 
 struct TokenizeOptions {
@@ -103,6 +106,11 @@ class Client {
   // The log-probability of each token of `continuation`, which is text or tokens.
   [[nodiscard]] ScoreResult Score(std::string_view model, const Input& continuation,
                                   const ScoreOptions& options = {},
+                                  const CallOptions& call = {}) const;
+
+  // A vector for each input, which is text or tokens.
+  [[nodiscard]] EmbedResult Embed(std::string_view model, const std::vector<Input>& inputs,
+                                  const EmbedOptions& options = {},
                                   const CallOptions& call = {}) const;
 
   // kSessionExists if the name is taken.

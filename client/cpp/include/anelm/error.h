@@ -56,6 +56,8 @@ enum class Reason {
   kRequestNotFound = 24,
   kMessageNotFound = 25,
   kStoreCorrupt = 26,
+  kInvalidConstraint = 27,
+  kCapabilityMissing = 28,
 
   // No socket accepted a connection. Nothing was sent.
   kNoDaemon = 1000,

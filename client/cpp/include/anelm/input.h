@@ -83,11 +83,17 @@ struct Tokens {
   std::vector<TokenId> ids;
 };
 
+// A gap to fill, for a code model that has the tokens for it.
+struct Infill {
+  std::string prefix = {};
+  std::string suffix = {};
+};
+
 // What a model reads. A plain string is one user message to Client::Generate() and to a chat
 // session, and raw text everywhere else. All text must be UTF-8.
 class Input {
  public:
-  using Value = std::variant<std::monostate, std::string, Chat, RawText, Tokens>;
+  using Value = std::variant<std::monostate, std::string, Chat, RawText, Tokens, Infill>;
 
   // Nothing new, for a session that already holds something to answer or to continue.
   Input() = default;
@@ -102,6 +108,7 @@ class Input {
   Input(Chat chat) : value_(std::move(chat)) {}
   Input(RawText text) : value_(std::move(text)) {}
   Input(Tokens tokens) : value_(std::move(tokens)) {}
+  Input(Infill gap) : value_(std::move(gap)) {}
   // NOLINTEND(google-explicit-constructor)
 
   [[nodiscard]] const Value& value() const { return value_; }

@@ -45,6 +45,10 @@ struct ModelInfo {
   bool chat = false;           // whether it has a chat template
   Sampling default_sampling;
   std::optional<Residency> residency;  // set while it is in memory
+  bool tools = false;                  // whether it can call tools
+  bool reasoning = false;              // whether it can think before it answers
+  bool infill = false;                 // whether it can fill a gap
+  int32_t embedding_dimensions = 0;    // 0 unless it is an embedding model
 };
 
 // Setting either is for admins.

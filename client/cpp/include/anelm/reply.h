@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "anelm/input.h"
+#include "anelm/output.h"
 
 namespace anelm {
 
@@ -22,6 +23,8 @@ struct Delta {
   std::string text;
   std::string reasoning;
   std::vector<TokenId> token_ids;
+  std::vector<ToolCallDelta> tool_calls;
+  std::vector<Logprobs> logprobs;  // if asked for, one for each of `token_ids`
 };
 
 enum class FinishReason {
@@ -29,6 +32,7 @@ enum class FinishReason {
   kStop = 1,         // an end token or a stop string
   kLength = 2,       // `max_tokens`, or a full context
   kInterrupted = 3,  // Session::Interrupt()
+  kToolCalls = 4,    // it waits for a Message::ToolResult() for each call
 };
 
 struct Usage {
@@ -37,6 +41,7 @@ struct Usage {
   int32_t generated_tokens = 0;
   int32_t guessed_tokens = 0;    // guesses that were checked
   int32_t accepted_guesses = 0;  // those that were right, each of which saved a step
+  int32_t reasoning_tokens = 0;  // those of `generated_tokens` that made the thought
 };
 
 struct Timings {
@@ -62,7 +67,16 @@ struct GenerateResult {
   bool context_full = false;    // with kLength: the context ended it, and not `max_tokens`
   // The messages that left the session to make room, oldest first. See Overflow::kDropOldest.
   std::vector<std::string> dropped_message_ids;
-  bool replayed = false;  // the session already held a turn with this `request_id`
+  bool replayed = false;             // the session already held a turn with this `request_id`
+  std::vector<ToolCall> tool_calls;  // the last is unfinished if the reply was cut short
+  std::vector<Logprobs> logprobs;
+  std::vector<std::string> warnings;  // what was not done as asked
+
+  // The reply as the next message of a Chat.
+  [[nodiscard]] Message ToMessage() const {
+    return {
+        .role = Role::kAssistant, .text = text, .reasoning = reasoning, .tool_calls = tool_calls};
+  }
 };
 
 // A reply as it is written. Destroying it before its end cancels it. It may outlive its Client.

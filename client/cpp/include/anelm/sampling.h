@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "anelm/input.h"
+#include "anelm/output.h"
 #include "anelm/priority.h"
 
 namespace anelm {
@@ -42,6 +43,12 @@ struct GenerateOptions {
   // else.
   bool no_speculation = false;
   std::string draft_model = {};  // a small model with the same tokens, which makes guesses too
+  Constraint constraint = {};
+  ToolUse tool_use = {};
+  Reasoning reasoning = {};
+  std::optional<int32_t> logprobs = {};  // asks for them, with 0 to 20 alternatives to a token
+  // For a chat: the start of the answer. The reply holds only what follows it.
+  std::string reply_start = {};
 };
 
 }  // namespace anelm
