@@ -39,6 +39,9 @@ constexpr std::pair<Reason, std::string_view> kReasonNames[] = {
     {Reason::kConnectionLost, "CONNECTION_LOST"},
     {Reason::kDeadlineExceeded, "DEADLINE_EXCEEDED"},
     {Reason::kUnimplemented, "UNIMPLEMENTED"},
+    {Reason::kIncompleteOutput, "INCOMPLETE_OUTPUT"},
+    {Reason::kInvalidOutput, "INVALID_OUTPUT"},
+    {Reason::kToolLimit, "TOOL_LIMIT"},
 };
 
 std::string_view NameOf(Reason reason) {

@@ -23,7 +23,7 @@ struct ServiceOptions {
 
 // The command line. Each command reads the fields that it has flags for.
 struct Arguments {
-  anelm::ClientOptions client;
+  anelm::ClientOptions client = {.reconnect_timeout = {}};  // a command reports what it meets
   std::string model;
   std::optional<std::string> text;  // a prompt, or another text
   std::optional<std::string> system;

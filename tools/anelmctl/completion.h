@@ -25,8 +25,8 @@ struct Expectation {
   bool requests = false;
 
   bool files = false;
-  std::string flag;             // such as "--priority=", if the word starts so
-  anelm::ClientOptions client;  // from --socket and --app
+  std::string flag;  // such as "--priority=", if the word starts so
+  anelm::ClientOptions client = {.reconnect_timeout = {}};  // from --socket and --app
 };
 
 // `words` lacks the program's name, and ends with the word in hand, which may be empty.

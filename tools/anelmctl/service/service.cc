@@ -34,7 +34,8 @@ anelm::Error Occupied(const fs::path& socket, const Answer& answer) {
 Answer Ask(const fs::path& socket, seconds patience) {
   Answer answer;
   try {
-    answer.status = anelm::Client({.socket = socket}).GetStatus({.timeout = patience});
+    answer.status =
+        anelm::Client({.socket = socket, .reconnect_timeout = {}}).GetStatus({.timeout = patience});
     answer.connected = true;
   } catch (const anelm::Error& error) {
     answer.connected = error.reason() != anelm::Reason::kNoDaemon;

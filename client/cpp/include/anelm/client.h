@@ -32,6 +32,8 @@ struct ClientOptions {
   std::optional<std::chrono::milliseconds> timeout = {};
   // A call that would have to download a model is refused, as for a user who may not download.
   bool no_downloads = false;
+  // How long a call that is safe to repeat waits for a daemon that has gone away. 0 never repeats.
+  std::chrono::milliseconds reconnect_timeout = std::chrono::seconds(5);
 };
 
 struct TokenizeOptions {

@@ -69,6 +69,12 @@ enum class Reason {
   kDeadlineExceeded = 1003,
   // The daemon is too old for this call.
   kUnimplemented = 1004,
+  // A typed reply ended before it was whole.
+  kIncompleteOutput = 1005,
+  // A typed reply is whole, but the type's parser refused it.
+  kInvalidOutput = 1006,
+  // The model still called tools when the tool loop had used all of its rounds.
+  kToolLimit = 1007,
 };
 
 // Every failure of the SDK. what() gives the cause and the remedy, and may change between
