@@ -41,7 +41,7 @@ constexpr std::pair<Reason, std::string_view> kReasonNames[] = {
     {Reason::kUnimplemented, "UNIMPLEMENTED"},
     {Reason::kIncompleteOutput, "INCOMPLETE_OUTPUT"},
     {Reason::kInvalidOutput, "INVALID_OUTPUT"},
-    {Reason::kToolLimit, "TOOL_LIMIT"},
+    {Reason::kToolRoundsExceeded, "TOOL_ROUNDS_EXCEEDED"},
 };
 
 std::string_view NameOf(Reason reason) {

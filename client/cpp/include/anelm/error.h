@@ -74,7 +74,7 @@ enum class Reason {
   // A typed reply is whole, but the type's parser refused it.
   kInvalidOutput = 1006,
   // The model still called tools when the tool loop had used all of its rounds.
-  kToolLimit = 1007,
+  kToolRoundsExceeded = 1007,
 };
 
 // Every failure of the SDK. what() gives the cause and the remedy, and may change between
