@@ -112,6 +112,8 @@ absl::StatusOr<Input> FromProto(const v1::Input& input) {
       return Input(RawText{input.text()});
     case v1::Input::kTokens:
       return Input(std::vector<TokenId>(input.tokens().ids().begin(), input.tokens().ids().end()));
+    case v1::Input::kInfill:
+      return Error(Reason::kCapabilityMissing, "this daemon cannot fill a gap; send text");
     case v1::Input::KIND_NOT_SET:
       break;
   }
