@@ -5,8 +5,10 @@
 
 #include "daemon/chat/draft.h"
 #include "daemon/chat/prompts.h"
+#include "daemon/chat/reply_plan.h"
 #include "daemon/chat/sampling.h"
 #include "daemon/chat/transcript_edits.h"
+#include "daemon/chat/turn_record.h"
 
 namespace anelmd {
 namespace {
@@ -14,64 +16,6 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr int kDefaultMaxTokens = 4096;
-constexpr size_t kMaxStops = 64;
-constexpr size_t kMaxStopBytes = 1024;
-
-absl::Status CheckBounds(const GenerateRequest& request) {
-  if (request.max_tokens.value_or(1) < 1) {
-    return Error(Reason::kInvalidRequest, "max_tokens is {}; give at least 1, or leave it out",
-                 *request.max_tokens);
-  }
-  if (request.stop.size() > kMaxStops) {
-    return Error(Reason::kInvalidRequest, "there are {} stop strings; give at most {}",
-                 request.stop.size(), kMaxStops);
-  }
-  for (const std::string& stop : request.stop) {
-    if (stop.empty() || stop.size() > kMaxStopBytes) {
-      return Error(Reason::kInvalidRequest, "a stop string has {} bytes; give 1 to {}", stop.size(),
-                   kMaxStopBytes);
-    }
-  }
-  return CheckCacheScope(request.cache_scope);
-}
-
-Message AsMessage(const ReplyDelta& reply) {
-  Message message{.role = Role::kAssistant, .generated = true};
-  if (!reply.reasoning.empty()) message.parts.emplace_back(ReasoningPart{reply.reasoning});
-  message.parts.emplace_back(TextPart{reply.text});
-  return message;
-}
-
-Receipt ReceiptFor(Receipt receipt, const GenerateResult& result, ReplyDelta reply) {
-  receipt.text = std::move(reply.text);
-  receipt.reasoning = std::move(reply.reasoning);
-  receipt.tokens = std::move(reply.tokens);
-  receipt.finish_reason = result.finish_reason;
-  receipt.stop = result.stop;
-  receipt.context_full = result.context_full;
-  receipt.prompt_tokens = result.prompt_tokens;
-  receipt.cached_tokens = result.cached_tokens;
-  receipt.seed = result.seed;
-  receipt.backend = result.backend;
-  return receipt;
-}
-
-GenerateResult Replay(const SessionInfo& session, const Receipt& receipt, const ReplySink& sink) {
-  const ReplyDelta whole{receipt.text, receipt.reasoning, receipt.tokens};
-  if (!whole.empty()) sink.delta(whole);
-  return {.finish_reason = receipt.finish_reason,
-          .stop = receipt.stop,
-          .prompt_tokens = receipt.prompt_tokens,
-          .cached_tokens = receipt.cached_tokens,
-          .generated_tokens = static_cast<int>(receipt.tokens.size()),
-          .model = session.model,
-          .backend = receipt.backend,
-          .seed = receipt.seed,
-          .message_id = receipt.message_ids.empty() ? "" : receipt.message_ids.back(),
-          .context_full = receipt.context_full,
-          .dropped_message_ids = receipt.dropped_message_ids,
-          .replayed = true};
-}
 
 }  // namespace
 
@@ -82,9 +26,10 @@ struct Generator::Work {
   const Clock::time_point start = Clock::now();
 
   std::shared_ptr<const Model> model;
-  std::vector<TokenId> prompt;
-  bool chat = false;
+  Prompt prompt;
+  std::optional<TemplateOptions> chat;
   SamplingSettings sampling;
+  std::unique_ptr<ReplyPlan> plan;
   std::optional<Route> route;
   std::unique_ptr<Route> draft;
   ReplyDelta reply;
@@ -94,15 +39,17 @@ struct Generator::Work {
 
   // Refuses what it can before any weights are fetched.
   absl::Status Check() {
-    if (prompt.empty()) {
+    if (prompt.tokens.empty()) {
       return Error(Reason::kEmptyPrompt,
                    "the prompt is empty; give the model something to continue");
     }
-    RETURN_IF_ERROR(CheckTokens(*model, prompt));
-    RETURN_IF_ERROR(CheckFits(*model, model->spec.context_length, prompt.size(), 1));
+    RETURN_IF_ERROR(CheckTokens(*model, prompt.tokens));
+    RETURN_IF_ERROR(CheckFits(*model, model->spec.context_length, prompt.tokens.size(), 1));
     ASSIGN_OR_RETURN(sampling, ResolveSampling(request.sampling, *model));
+    ASSIGN_OR_RETURN(plan,
+                     PlanReply(*model, request, chat ? &*chat : nullptr, prompt, sampling.seed));
     if (request.ignore_end_tokens) {
-      for (const TokenId token : model->defaults.end_tokens) {
+      for (const TokenId token : plan->form.end_tokens) {
         sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
       }
     }
@@ -132,25 +79,35 @@ struct Generator::Work {
                                     context, max_tokens()));
     receipt.dropped_message_ids.insert(receipt.dropped_message_ids.end(), dropped.begin(),
                                        dropped.end());
-    ASSIGN_OR_RETURN(prompt, chat ? EncodeChat(*model, transcript.messages, transcript.options)
-                                  : absl::StatusOr<std::vector<TokenId>>(transcript.tokens));
+    if (chat) return RenderChat(transcript.messages);
+    prompt.tokens = transcript.tokens;
+    return absl::OkStatus();
+  }
+
+  absl::Status RenderChat(std::span<const Message> messages) {
+    TemplateOptions options = *chat;
+    // The plan warns of that, or refuses.
+    if (!model->capabilities.calls) options.tools_json.clear();
+    ASSIGN_OR_RETURN(prompt, EncodeChat(*model, messages, options, OpeningOf(request)));
     return absl::OkStatus();
   }
 
   // Once the route holds the prompt.
   absl::StatusOr<GenerateResult> Run(const Cancellation& cancellation,
                                      const Cancellation& interruption) {
-    GenerateResult result{.prompt_tokens = static_cast<int>(prompt.size()),
+    GenerateResult result{.prompt_tokens = static_cast<int>(prompt.tokens.size()),
                           .load_time = Clock::now() - start,
                           .model = model->name(),
                           .seed = sampling.seed};
-    ReplyRequest job{prompt, max_tokens(), model->tokenizer->size(), sampling};
+    ReplyRequest job{prompt.tokens, max_tokens(), model->tokenizer->size(), sampling};
     job.prompt_lookup = !request.no_speculation;
     // A long prompt may have moved the reply since.
     if (draft != nullptr && &draft->engine() == &route->engine()) job.draft = draft->context();
-    ReplyParser parser(*model->tokenizer, prompt, {chat, model->defaults.end_tokens, request.stop});
+    job.logprobs = request.logprobs;
+    ReplyParser parser(*model->tokenizer, prompt.tokens, plan->form);
     ASSIGN_OR_RETURN(Reply streamed,
-                     StreamReply(*route, job, parser, sink, cancellation, interruption));
+                     StreamReply(*route, job, parser, plan->guide ? &*plan->guide : nullptr, sink,
+                                 cancellation, interruption));
     reply = std::move(streamed.whole);
     result.finish_reason = streamed.finish_reason;
     result.stop = streamed.stop;
@@ -163,6 +120,8 @@ struct Generator::Work {
     result.generated_tokens = static_cast<int>(reply.tokens.size());
     result.prompt_time = streamed.prompt_time;
     result.generation_time = streamed.generation_time;
+    result.reasoning_tokens = parser.reasoning_tokens();
+    result.warnings = plan->warnings;
     return result;
   }
 
@@ -170,7 +129,7 @@ struct Generator::Work {
   void Record(GenerateResult& result, Transcript& transcript) {
     transcript.token_count = result.prompt_tokens + result.generated_tokens;
     if (chat) {
-      result.message_id = AddMessage(transcript, AsMessage(reply));
+      result.message_id = AddMessage(transcript, AsMessage(request.reply_start, reply));
       receipt.message_ids.push_back(result.message_id);
     } else {
       transcript.tokens.insert(transcript.tokens.end(), reply.tokens.begin(), reply.tokens.end());
@@ -185,7 +144,8 @@ struct Generator::Work {
 absl::StatusOr<GenerateResult> Generator::Generate(const Caller& caller, GenerateRequest request,
                                                    const ReplySink& sink,
                                                    const Cancellation& cancellation) {
-  RETURN_IF_ERROR(CheckBounds(request));
+  RETURN_IF_ERROR(CheckReplyOptions(request));
+  RETURN_IF_ERROR(CheckCacheScope(request.cache_scope));
   Work work{std::move(request), sink, caller};
   return work.request.session.empty() ? OneShot(work, cancellation) : InSession(work, cancellation);
 }
@@ -205,12 +165,16 @@ absl::StatusOr<GenerateResult> Generator::OneShot(Work& work, const Cancellation
   const GenerateRequest& request = work.request;
   ASSIGN_OR_RETURN(work.model, parts_.catalog.Open(work.caller, request.model, work.sink.progress,
                                                    cancellation));
-  ASSIGN_OR_RETURN(work.prompt, EncodeInput(*work.model, request.input, /*start=*/true));
-  work.chat = std::holds_alternative<ChatInput>(request.input);
+  if (const auto* chat = std::get_if<ChatInput>(&request.input)) {
+    work.chat = AtPresent(chat->options.value_or(TemplateOptions{}));
+    RETURN_IF_ERROR(work.RenderChat(chat->messages));
+  } else {
+    ASSIGN_OR_RETURN(work.prompt.tokens, EncodeInput(*work.model, request.input, /*start=*/true));
+  }
   RETURN_IF_ERROR(work.Check());
   RETURN_IF_ERROR(work.Load(
       parts_, parts_.ForCall(work.caller, request.priority, request.cache_scope), cancellation));
-  RETURN_IF_ERROR(work.route->Fit(work.prompt.size(), 1, work.sink.progress));
+  RETURN_IF_ERROR(work.route->Fit(work.prompt.tokens.size(), 1, work.sink.progress));
   return work.Run(cancellation, Cancellation());
 }
 
@@ -223,7 +187,13 @@ absl::StatusOr<GenerateResult> Generator::InSession(Work& work, const Cancellati
     ASSIGN_OR_RETURN(const SessionInfo session, parts_.sessions.Get(work.caller, request.session));
     ASSIGN_OR_RETURN(const Receipt* earlier, FindReceipt(*session.transcript, request.request_id,
                                                          work.receipt.input_digest));
-    if (earlier != nullptr) return Replay(session, *earlier, work.sink);
+    if (earlier != nullptr) {
+      const ReplyDelta whole = ReplayedReply(*session.transcript, *earlier);
+      if (!whole.empty()) work.sink.delta(whole);
+      GenerateResult result = ReplayedResult(*earlier);
+      result.model = session.model;
+      return result;
+    }
   }
   RETURN_IF_ERROR(turn.status());
   auto result = TakeTurn(work, **turn);
@@ -251,7 +221,9 @@ absl::StatusOr<GenerateResult> Generator::TakeTurn(Work& work, SessionTable::Tur
 
   work.Record(result, transcript);
   RETURN_IF_ERROR(turn.Commit(std::move(transcript)));
-  if (auto ahead = TokensAhead(*work.model, session.kind, *session.transcript); ahead.ok()) {
+  if (auto ahead = TokensAhead(*work.model, session.kind, *session.transcript,
+                               work.request.reasoning.enabled);
+      ahead.ok()) {
     // The engine has not computed a token session's last token, and the next turn must anyway.
     if (!work.chat && work.route->context()->length() < std::ssize(*ahead)) ahead->pop_back();
     parts_.lookahead.Start(session, *work.route, Priority::kBackground, *std::move(ahead));
@@ -267,7 +239,7 @@ absl::Status Generator::PrepareTurn(Work& work, SessionTable::Turn& turn, Transc
   ASSIGN_OR_RETURN(work.model,
                    parts_.catalog.OpenPinned(work.caller, session.model_pin, progress, stop));
   RETURN_IF_ERROR(CheckSuitsSession(work, session, stop));
-  work.chat = session.kind == SessionKind::kChat;
+  if (session.kind == SessionKind::kChat) work.chat = transcript.options;
   ASSIGN_OR_RETURN(work.receipt.message_ids,
                    AddInput(transcript, session.kind, *work.model, std::move(work.request.input)));
   if (work.chat && work.receipt.message_ids.empty() && !AwaitsReply(transcript)) {
@@ -283,8 +255,8 @@ absl::Status Generator::PrepareTurn(Work& work, SessionTable::Turn& turn, Transc
   if (session.overflow == Overflow::kDropOldest && route.most_context_tokens() < own_context) {
     RETURN_IF_ERROR(work.Render(session, transcript, route.most_context_tokens()));
   }
-  RETURN_IF_ERROR(route.Fit(work.prompt.size(), 1, progress));
-  parts_.snapshots.Restore(session, route, work.prompt, stop);
+  RETURN_IF_ERROR(route.Fit(work.prompt.tokens.size(), 1, progress));
+  parts_.snapshots.Restore(session, route, work.prompt.tokens, stop);
   return absl::OkStatus();
 }
 

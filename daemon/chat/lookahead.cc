@@ -25,14 +25,15 @@ std::optional<Snapshots::Order> OrderFor(const SessionInfo& session, const Route
 }  // namespace
 
 absl::StatusOr<std::vector<TokenId>> TokensAhead(const Model& model, SessionKind kind,
-                                                 const Transcript& transcript) {
+                                                 const Transcript& transcript,
+                                                 std::optional<bool> thinking) {
   if (kind == SessionKind::kTokens) return transcript.tokens;
   RETURN_IF_ERROR(
       CheckTextSize(model, TextBytes(transcript.messages) + TextBytes(transcript.options)));
   const bool awaits = AwaitsReply(transcript);
   std::vector<Message> messages = transcript.messages;
   if (!awaits) messages.push_back({.role = Role::kUser, .parts = {TextPart{"?"}}});
-  auto ahead = model.chat_format.Encode(messages, transcript.options, awaits);
+  auto ahead = model.chat_format.Encode(messages, transcript.options, awaits, {thinking});
   // A strict template wants a tool's result next.
   if (!ahead.ok() && !awaits && !transcript.messages.empty()) {
     auto so_far = model.chat_format.Encode(transcript.messages, transcript.options, false);

@@ -14,9 +14,10 @@
 namespace anelmd {
 
 // What a session's next prompt will begin with. That need not extend what was generated: a template
-// may drop the thought, and text may tokenise another way.
+// may drop the thought, and text may tokenise another way. `thinking` is the last turn's.
 absl::StatusOr<std::vector<TokenId>> TokensAhead(const Model& model, SessionKind kind,
-                                                 const Transcript& transcript);
+                                                 const Transcript& transcript,
+                                                 std::optional<bool> thinking = {});
 
 // Brings sessions' caches, and their snapshots, up to the tokens ahead of them. Thread-safe.
 class Lookahead {

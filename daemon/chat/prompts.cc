@@ -11,9 +11,9 @@ namespace {
 // Real text has about 4 bytes to a token.
 constexpr int64_t kMostBytesPerToken = 32;
 
-bool IsBlank(const Part& part) {
+bool IsBlankText(const Part& part) {
   const auto* text = std::get_if<TextPart>(&part);
-  return text != nullptr && text->text.find_first_not_of(" \t\r\n") == std::string::npos;
+  return text != nullptr && IsBlank(text->text);
 }
 
 }  // namespace
@@ -55,23 +55,29 @@ absl::Status CheckTextSize(const ModelSummary& model, int64_t bytes) {
                FormatBytes(bytes), bytes / 4, model.location.name, model.spec.context_length);
 }
 
-absl::StatusOr<std::vector<TokenId>> EncodeChat(const Model& model,
-                                                std::span<const Message> messages,
-                                                const TemplateOptions& options) {
+absl::StatusOr<Prompt> EncodeChat(const Model& model, std::span<const Message> messages,
+                                  const TemplateOptions& options, const Opening& opening) {
   if (messages.empty() || (messages.back().role == Role::kUser &&
-                           std::ranges::all_of(messages.back().parts, IsBlank))) {
+                           std::ranges::all_of(messages.back().parts, IsBlankText))) {
     return Error(Reason::kEmptyPrompt, "the prompt is empty; give the model something to answer");
   }
-  RETURN_IF_ERROR(CheckTextSize(model, TextBytes(messages) + TextBytes(options)));
-  ASSIGN_OR_RETURN(Prompt prompt,
-                   model.chat_format.Encode(messages, options, /*add_generation_prompt=*/true));
-  return std::move(prompt.tokens);
+  RETURN_IF_ERROR(
+      CheckTextSize(model, TextBytes(messages) + TextBytes(options) + std::ssize(opening.start)));
+  return model.chat_format.Encode(messages, options, /*add_generation_prompt=*/true, opening);
 }
 
 absl::StatusOr<std::vector<TokenId>> EncodeInput(const Model& model, const Input& input,
                                                  bool start) {
   if (const auto* chat = std::get_if<ChatInput>(&input)) {
-    return EncodeChat(model, chat->messages, AtPresent(chat->options.value_or(TemplateOptions{})));
+    ASSIGN_OR_RETURN(
+        Prompt prompt,
+        EncodeChat(model, chat->messages, AtPresent(chat->options.value_or(TemplateOptions{}))));
+    return std::move(prompt.tokens);
+  }
+  if (const auto* gap = std::get_if<InfillInput>(&input)) {
+    RETURN_IF_ERROR(CheckTextSize(model, std::ssize(gap->prefix) + std::ssize(gap->suffix)));
+    ASSIGN_OR_RETURN(Prompt prompt, model.chat_format.EncodeInfill(gap->prefix, gap->suffix));
+    return std::move(prompt.tokens);
   }
   if (const auto* raw = std::get_if<RawText>(&input); raw != nullptr && !raw->text.empty()) {
     RETURN_IF_ERROR(CheckTextSize(model, std::ssize(raw->text)));
@@ -86,6 +92,9 @@ absl::StatusOr<Prompt> Render(const Model& model, const Input& input, bool add_g
     return model.chat_format.Encode(chat->messages,
                                     AtPresent(chat->options.value_or(TemplateOptions{})),
                                     add_generation_prompt);
+  }
+  if (const auto* gap = std::get_if<InfillInput>(&input)) {
+    return model.chat_format.EncodeInfill(gap->prefix, gap->suffix);
   }
   Prompt prompt;
   if (const auto* raw = std::get_if<RawText>(&input)) {

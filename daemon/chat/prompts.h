@@ -20,9 +20,8 @@ TemplateOptions AtPresent(TemplateOptions options);
 absl::Status CheckTextSize(const ModelSummary& model, int64_t bytes);
 
 // A chat that awaits a reply. EMPTY_PROMPT if it has no messages or ends in a blank user message.
-absl::StatusOr<std::vector<TokenId>> EncodeChat(const Model& model,
-                                                std::span<const Message> messages,
-                                                const TemplateOptions& options);
+absl::StatusOr<Prompt> EncodeChat(const Model& model, std::span<const Message> messages,
+                                  const TemplateOptions& options, const Opening& opening = {});
 
 // Any input; none gives no tokens. `start` says that it begins a sequence.
 absl::StatusOr<std::vector<TokenId>> EncodeInput(const Model& model, const Input& input,

@@ -7,6 +7,7 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/synchronization/mutex.h"
+#include "daemon/chat/steering.h"
 
 namespace anelmd {
 namespace {
@@ -23,10 +24,16 @@ class Mailbox final : public ReplyListener {
     std::optional<int> computed_tokens;
     std::optional<Progress> wait;
     ReplyDelta delta;
+    std::vector<Logprobs> logprobs;
     std::optional<absl::Status> end;
+    bool guessing = false;
   };
 
-  explicit Mailbox(ReplyParser& parser) : parser_(&parser) {}
+  Mailbox(ReplyParser& parser, bool guided) : parser_(&parser) {
+    if (guided) steering.emplace();
+  }
+
+  std::optional<Steering> steering;
 
   void OnCached(int tokens) override {
     const absl::MutexLock lock(&mutex_);
@@ -49,12 +56,30 @@ class Mailbox final : public ReplyListener {
     return news_.delta.tokens.size() < kMaxBacklogTokens;
   }
 
+  bool HasMask() override { return !steering || steering->HasMask(); }
+  [[nodiscard]] TokenMask Mask() const override {
+    return steering ? steering->Mask() : TokenMask();
+  }
+
+  void Expect(std::span<const TokenId> guesses) override {
+    if (!steering) return;
+    steering->Expect(guesses);
+    const absl::MutexLock lock(&mutex_);
+    news_.guessing = true;
+  }
+
+  void OnLogprobs(const Logprobs& place) override { place_ = place; }
+
   bool Accept(TokenId token) override {
     const absl::MutexLock lock(&mutex_);
     news_.wait.reset();
     last_token_ = Clock::now();
     if (!first_token_) first_token_ = last_token_;
-    return parser_ != nullptr && parser_->Push(token, news_.delta);
+    ReplyDelta& delta = news_.delta;
+    const bool goes_on = parser_ != nullptr && parser_->Push(token, delta);
+    if (place_ && news_.logprobs.size() < delta.tokens.size()) news_.logprobs.push_back(*place_);
+    if (goes_on && steering) steering->Accept(token);
+    return goes_on;
   }
 
   void OnGuesses(int checked, int right) override {
@@ -90,12 +115,13 @@ class Mailbox final : public ReplyListener {
  private:
   bool HasNews() const ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
     return news_.cached_tokens || news_.computed_tokens || news_.wait || !news_.delta.empty() ||
-           news_.end;
+           news_.end || news_.guessing;
   }
 
   mutable absl::Mutex mutex_;
   ReplyParser* parser_ ABSL_GUARDED_BY(mutex_);
   News news_ ABSL_GUARDED_BY(mutex_);
+  std::optional<Logprobs> place_;
   int cached_tokens_ = 0;
   int guessed_tokens_ = 0;
   int accepted_guesses_ = 0;
@@ -104,10 +130,20 @@ class Mailbox final : public ReplyListener {
   Clock::time_point last_token_;
 };
 
+PlaceLogprobs WithPieces(const Logprobs& place, const Vocabulary& vocabulary) {
+  const auto spell = [&](const TokenLogprob& one) {
+    return PieceLogprob{one.token, vocabulary.entries()[one.token].bytes, one.logprob};
+  };
+  PlaceLogprobs spelled{spell(place.chosen), std::vector<PieceLogprob>(place.top.size())};
+  std::ranges::transform(place.top, spelled.top.begin(), spell);
+  return spelled;
+}
+
 // One reply, which a job computes for as long as it stays in one place.
 struct Stream {
   Route& route;
   const ReplyRequest& request;
+  Guide* const guide;
   const ReplySink& sink;
   const Cancellation& cancellation;
   const Cancellation& interruption;
@@ -134,6 +170,11 @@ struct Stream {
     return rest;
   }
 
+  absl::Status Steer() {
+    if (guide == nullptr) return absl::OkStatus();
+    return mailbox->steering->Advance(*guide, [&] { route.engine().Wake(); });
+  }
+
   // Gives the status that the job ended with.
   absl::Status RunJob() {
     Engine& engine = route.engine();
@@ -144,13 +185,19 @@ struct Stream {
     const OnCancel on_interrupt(interruption, stop_job);
     const absl::Cleanup abandon = stop_job;  // in case the sink throws
     engine.Submit(job);
+    RETURN_IF_ERROR(Steer());
     for (;;) {
-      const Mailbox::News news = mailbox->Take();
+      Mailbox::News news = mailbox->Take();
+      // First, since the step in hand needs it and sending may block.
+      if (!news.end && (news.guessing || !news.delta.empty())) RETURN_IF_ERROR(Steer());
       if (news.delta.tokens.size() >= kMaxBacklogTokens) engine.Wake();
       if (news.end) RETURN_IF_ERROR(cancellation.Check());
       if (news.cached_tokens && !std::exchange(started, true) && sink.start) {
         sink.start(
             {route.model().name(), static_cast<int>(request.prompt.size()), *news.cached_tokens});
+      }
+      for (const Logprobs& place : news.logprobs) {
+        news.delta.logprobs.push_back(WithPieces(place, route.model().tokenizer->vocabulary()));
       }
       Send(news.delta);
       if (news.end) return *news.end;
@@ -190,10 +237,16 @@ struct Stream {
 }  // namespace
 
 absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, ReplyParser& parser,
-                                  const ReplySink& sink, const Cancellation& cancellation,
+                                  Guide* guide, const ReplySink& sink,
+                                  const Cancellation& cancellation,
                                   const Cancellation& interruption) {
-  Stream stream{route,        request,      sink,
-                cancellation, interruption, std::make_shared<Mailbox>(parser)};
+  Stream stream{route,
+                request,
+                guide,
+                sink,
+                cancellation,
+                interruption,
+                std::make_shared<Mailbox>(parser, guide != nullptr)};
   const absl::Cleanup detach = [&] { stream.mailbox->DetachParser(); };
   for (bool goes_on = true; goes_on;) {
     ASSIGN_OR_RETURN(goes_on, stream.MovesOn(stream.RunJob(), parser));
@@ -205,7 +258,7 @@ absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, Rep
 
   Reply& reply = stream.reply;
   if (parser.stopped()) {
-    reply.finish_reason = FinishReason::kStop;
+    reply.finish_reason = parser.calls() > 0 ? FinishReason::kToolCalls : FinishReason::kStop;
     reply.context_full = false;
   }
   reply.stop = parser.stop();

@@ -6,6 +6,7 @@
 
 #include "daemon/base/cancel.h"
 #include "daemon/base/progress.h"
+#include "daemon/chat/guide.h"
 #include "daemon/chat/reply_parser.h"
 #include "daemon/chat/requests.h"
 #include "daemon/chat/route.h"
@@ -34,10 +35,12 @@ struct Reply {
 // Has an engine generate a reply, and passes it to `sink` until it ends. While the sink blocks,
 // deltas merge, and after some hundreds of tokens the reply pauses. `cancellation` gives
 // CANCELLED; `interruption` gives the reply so far. `parser` is not used once this has returned.
+// `guide`, if not null, is run on this thread, so a blocked sink then pauses the reply at once.
 // If the route's context fills or its device fails, the reply moves on where the route allows,
 // and leaves its draft model behind.
 absl::StatusOr<Reply> StreamReply(Route& route, const ReplyRequest& request, ReplyParser& parser,
-                                  const ReplySink& sink, const Cancellation& cancellation,
+                                  Guide* guide, const ReplySink& sink,
+                                  const Cancellation& cancellation,
                                   const Cancellation& interruption);
 
 }  // namespace anelmd

@@ -1,40 +1,25 @@
 #include "daemon/chat/reply_parser.h"
 
+#include <algorithm>
+#include <optional>
 #include <utility>
 
 namespace anelmd {
-namespace {
-
-constexpr std::string_view kSpace = " \t\r\n";
-
-bool IsBlank(std::string_view text) { return text.find_first_not_of(kSpace) == std::string::npos; }
-
-// Some templates open the thought themselves.
-bool EndsInOpenThought(const Tokenizer& tokenizer, std::span<const TokenId> prompt, TokenId open) {
-  for (; !prompt.empty() && prompt.back() != open; prompt = prompt.first(prompt.size() - 1)) {
-    const auto text = tokenizer.Decode(prompt.last(1), /*keep_special=*/true);
-    if (!text.ok() || !IsBlank(*text)) return false;
-  }
-  return !prompt.empty();
-}
-
-}  // namespace
 
 ReplyParser::ReplyParser(const Tokenizer& tokenizer, std::span<const TokenId> prompt,
-                         const Options& options)
-    : thought_open_(tokenizer.Find("<think>")),
-      thought_close_(tokenizer.Find("</think>")),
-      decoder_(tokenizer, options.chat ? std::span<const TokenId>() : prompt),
-      stop_matcher_(options.stop) {
-  for (const TokenId token : options.end_tokens) end_tokens_[token];
-  for (const std::string& stop : options.stop) {
+                         const ReplyForm& form)
+    : form_(form),
+      decoder_(tokenizer, form.continues ? prompt : std::span<const TokenId>()),
+      stop_matcher_(form.stop),
+      call_reader_(form.call_id_seed),
+      may_be_bare_call_(form.calls && !form.calls->needs_marker()) {
+  for (const TokenId token : form.end_tokens) end_tokens_[token];
+  for (const std::string& stop : form.stop) {
     const std::optional<TokenId> token = tokenizer.Find(stop);
     if (token && !tokenizer.vocabulary().GivesText(*token)) end_tokens_[*token] = stop;
   }
-  if (options.chat && thought_open_ && thought_close_) {
-    phase_ = EndsInOpenThought(tokenizer, prompt, *thought_open_) ? Phase::kThoughtStart
-                                                                  : Phase::kOpening;
-  }
+  if (form.thought == Thought::kMayOpen) phase_ = Phase::kOpening;
+  if (form.thought == Thought::kOpen) phase_ = Phase::kThoughtStart;
 }
 
 bool ReplyParser::Push(TokenId token, ReplyDelta& out) {
@@ -44,44 +29,92 @@ bool ReplyParser::Push(TokenId token, ReplyDelta& out) {
     return false;
   }
   out.tokens.push_back(token);
-  const bool thinking = phase_ == Phase::kThoughtStart || phase_ == Phase::kThought;
-  if (phase_ == Phase::kOpening && token == thought_open_) {
-    held_space_.clear();
+  if (phase_ == Phase::kOpening && token == form_.thought_open) {
+    held_.clear();
     phase_ = Phase::kThoughtStart;
-  } else if (thinking && token == thought_close_) {
+    ++reasoning_tokens_;
+    return true;
+  }
+  if (phase_ == Phase::kOpening && form_.exact) phase_ = Phase::kAnswer;
+  if (thinking()) ++reasoning_tokens_;
+
+  if (thinking() && token == form_.thought_close) {
     Emit(decoder_.Finish(), out);
-    held_space_.clear();
-    phase_ = Phase::kAnswerStart;
+    held_.clear();
+    gap_left_ = form_.exact ? kAfterThought.size() : std::string::npos;
+    phase_ = Phase::kAfterThought;
+  } else if (BeginsCalls(token)) {
+    Emit(decoder_.Finish(), out);
+    out.text += HoldSpace(stop_matcher_.Finish());
+    held_.clear();
+    phase_ = Phase::kCalls;
   } else {
     Emit(decoder_.Push(token), out);
   }
   return !stopped();
 }
 
+bool ReplyParser::BeginsCalls(TokenId token) const {
+  if (!form_.calls || token != form_.calls->marker() || thinking()) return false;
+  return form_.calls->needs_marker() || (may_be_bare_call_ && held_.empty());
+}
+
 void ReplyParser::Emit(std::string_view text, ReplyDelta& out) {
-  if (phase_ == Phase::kThoughtStart || phase_ == Phase::kAnswerStart) {
+  if (thinking()) return Think(text, out);
+  if (phase_ == Phase::kCalls) return call_reader_.Push(text, out);
+  if (phase_ == Phase::kOpening && IsBlank(text)) {
+    held_ += text;
+    return;
+  }
+  if (phase_ == Phase::kAfterThought) {
     // An answer may begin with indentation.
-    const size_t first = text.find_first_not_of(phase_ == Phase::kAnswerStart ? "\r\n" : kSpace);
-    if (first == std::string::npos) return;
-    text.remove_prefix(first);
-    phase_ = phase_ == Phase::kThoughtStart ? Phase::kThought : Phase::kAnswer;
+    const size_t gap = std::min({text.find_first_not_of("\r\n"), text.size(), gap_left_});
+    gap_left_ -= gap;
+    text.remove_prefix(gap);
+    if (text.empty()) return;
   }
-  if (phase_ != Phase::kAnswer && IsBlank(text)) {
-    held_space_ += text;
-  } else if (phase_ == Phase::kThought) {
-    const size_t end = text.find_last_not_of(kSpace) + 1;
-    out.reasoning += std::exchange(held_space_, text.substr(end));
-    out.reasoning += text.substr(0, end);
+  phase_ = Phase::kAnswer;
+  Answer(text, out);
+}
+
+void ReplyParser::Think(std::string_view text, ReplyDelta& out) {
+  if (phase_ == Phase::kThoughtStart) {
+    if (IsBlank(text)) return;
+    text.remove_prefix(text.find_first_not_of(kBlanks));
+    phase_ = Phase::kThought;
+  }
+  out.reasoning += HoldSpace(text);
+}
+
+void ReplyParser::Answer(std::string_view text, ReplyDelta& out) {
+  if (may_be_bare_call_) {
+    const CallSyntax::Start start = form_.calls->Classify(held_ += text);
+    if (start == CallSyntax::Start::kUndecided) return;
+    may_be_bare_call_ = false;
+    if (start == CallSyntax::Start::kCall) phase_ = Phase::kCalls;
+    Emit(std::exchange(held_, {}), out);
+  } else if (form_.calls && form_.calls->needs_marker()) {
+    // Stop strings see it all, so white space is held back after them.
+    out.text += HoldSpace(stop_matcher_.Push(text));
   } else {
-    phase_ = Phase::kAnswer;
-    out.text += stop_matcher_.Push(std::exchange(held_space_, {}).append(text));
+    out.text += stop_matcher_.Push(std::exchange(held_, {}).append(text));
   }
+}
+
+std::string ReplyParser::HoldSpace(std::string_view text) {
+  if (IsBlank(text)) {
+    held_ += text;
+    return {};
+  }
+  const size_t end = text.find_last_not_of(kBlanks) + 1;
+  return std::exchange(held_, text.substr(end)).append(text.substr(0, end));
 }
 
 void ReplyParser::Finish(ReplyDelta& out) {
   if (phase_ == Phase::kOpening) phase_ = Phase::kAnswer;
+  may_be_bare_call_ = false;
   Emit(decoder_.Finish(), out);
-  out.text += stop_matcher_.Finish();
+  if (phase_ == Phase::kAnswer) out.text += std::exchange(held_, {}) + stop_matcher_.Finish();
 }
 
 }  // namespace anelmd

@@ -5,12 +5,14 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "daemon/base/caller.h"
 #include "daemon/base/token.h"
 #include "daemon/store/session_record.h"
+#include "daemon/text/constraint.h"
 #include "daemon/text/conversation.h"
 
 // What callers ask and get, whatever the transport. The protos document each field. Nothing here
@@ -26,7 +28,26 @@ struct RawText {
   std::string text;
 };
 
-using Input = std::variant<std::monostate, ChatInput, RawText, std::vector<TokenId>>;
+struct InfillInput {
+  std::string prefix, suffix;
+};
+
+using Input = std::variant<std::monostate, ChatInput, RawText, std::vector<TokenId>, InfillInput>;
+
+enum class ToolChoice : uint8_t { kAuto, kNone, kRequired };
+
+struct ToolUse {
+  std::optional<ToolChoice> choice;
+  std::string name;
+  bool single_call = false;
+  bool strict = false;
+  bool drop_if_unsupported = false;
+};
+
+struct Reasoning {
+  std::optional<bool> enabled;
+  std::optional<int> budget_tokens;
+};
 
 struct SamplingRequest {
   std::optional<float> temperature;
@@ -54,6 +75,11 @@ struct GenerateRequest {
   std::string cache_scope;
   bool no_speculation = false;
   std::string draft_model;
+  std::optional<Constraint> constraint;
+  ToolUse tool_use;
+  Reasoning reasoning;
+  std::optional<int> logprobs;
+  std::string reply_start;
 };
 
 struct ScoreRequest {
@@ -72,18 +98,38 @@ struct PromptStart {
   int cached_tokens = 0;
 };
 
+// A piece of a tool call, of which only the first has an id and a name.
+struct CallDelta {
+  int index = 0;
+  std::string id, name, arguments_json;
+};
+
+struct PieceLogprob {
+  TokenId token = 0;
+  std::string piece;
+  float logprob = 0.0F;
+};
+
+struct PlaceLogprobs {
+  PieceLogprob chosen;
+  std::vector<PieceLogprob> top;
+};
+
 struct ReplyDelta {
   std::string text;
   std::string reasoning;
   std::vector<TokenId> tokens;
+  std::vector<CallDelta> calls;  // at most one piece of each
+  std::vector<PlaceLogprobs> logprobs;
 
-  [[nodiscard]] bool empty() const { return text.empty() && reasoning.empty() && tokens.empty(); }
-
-  void Append(const ReplyDelta& more) {
-    text += more.text;
-    reasoning += more.reasoning;
-    tokens.insert(tokens.end(), more.tokens.begin(), more.tokens.end());
+  [[nodiscard]] bool empty() const {
+    return text.empty() && reasoning.empty() && tokens.empty() && calls.empty();
   }
+
+  void AddArguments(int index, std::string_view more);
+
+  // Leaves out the log-probabilities, which are large and which nothing keeps.
+  void Append(const ReplyDelta& more);
 };
 
 struct GenerateResult {
@@ -103,6 +149,8 @@ struct GenerateResult {
   bool replayed = false;
   int guessed_tokens = 0;
   int accepted_guesses = 0;
+  int reasoning_tokens = 0;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace anelmd

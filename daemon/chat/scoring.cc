@@ -25,9 +25,11 @@ absl::StatusOr<ScoredTokens> Compute(const Route& route, const std::vector<Token
 absl::StatusOr<Scores> ScoreOn(Route& route, const Input& context, const Input& continuation,
                                const Cancellation& cancellation) {
   const Model& model = route.model();
-  if (std::holds_alternative<ChatInput>(continuation)) {
-    return Error(Reason::kInvalidRequest,
-                 "messages cannot be scored; give them as the context, and the reply as text");
+  if (std::holds_alternative<ChatInput>(continuation) ||
+      std::holds_alternative<InfillInput>(continuation)) {
+    return Error(
+        Reason::kInvalidRequest,
+        "messages or a gap cannot be scored; give them as the context, and the reply as text");
   }
   ASSIGN_OR_RETURN(std::vector<TokenId> tokens, EncodeInput(model, context, /*start=*/true));
   ASSIGN_OR_RETURN(const auto scored, EncodeInput(model, continuation, tokens.empty()));

@@ -74,6 +74,9 @@ absl::StatusOr<std::vector<std::string>> AddInput(Transcript& transcript, Sessio
                                                   const Model& model, Input input) {
   std::vector<std::string> ids;
   if (std::holds_alternative<std::monostate>(input)) return ids;
+  if (std::holds_alternative<InfillInput>(input)) {
+    return Error(Reason::kInvalidRequest, "a session cannot fill a gap; make a one-shot call");
+  }
   auto* chat = std::get_if<ChatInput>(&input);
   if (kind == SessionKind::kTokens) {
     if (chat != nullptr) {

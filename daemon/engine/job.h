@@ -57,6 +57,9 @@ class Job {
   virtual void Waiting(const Progress& /*progress*/) {}
   // While false, it sits out steps. Call Engine::Wake() when that changes.
   [[nodiscard]] virtual bool Ready() const { return true; }
+  // While false, its next logits are kept for it, and it sits out steps. Call Engine::Wake() when
+  // that changes.
+  [[nodiscard]] virtual bool CanUseLogits() { return true; }
   // Once for each position that needs logits, in order. They are finite.
   virtual absl::Status UseLogits(int position, std::span<const float> logits) = 0;
   // Before a step that would compute only its last token: guesses at those that it will append. For

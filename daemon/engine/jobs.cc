@@ -18,6 +18,7 @@ class ReplyJob final : public Job {
         sampler_(request.sampling, request.prompt, request.replied),
         tokens_left_(request.max_tokens),
         vocabulary_(request.vocabulary),
+        logprobs_(request.logprobs),
         replying_(request.replied > 0),
         listener_(std::move(listener)) {
     if (request.prompt_lookup) lookup_.emplace(request.prompt);
@@ -31,6 +32,7 @@ class ReplyJob final : public Job {
   }
   void Waiting(const Progress& progress) override { listener_->OnWait(progress); }
   [[nodiscard]] bool Ready() const override { return listener_->Ready(); }
+  [[nodiscard]] bool CanUseLogits() override { return listener_->HasMask(); }
   [[nodiscard]] bool AwaitsHelper() const override { return drafter_ && drafter_->awaited(); }
   void End(absl::Status status) override {
     if (drafter_) drafter_->Stop();
@@ -47,6 +49,7 @@ class ReplyJob final : public Job {
     std::vector<TokenId> guesses;
     if (drafter_) guesses = drafter_->Guess(terms.most);
     if (guesses.empty() && lookup_) guesses = lookup_->Guess(terms);
+    if (!guesses.empty()) listener_->Expect(guesses);
     return guesses;
   }
 
@@ -61,9 +64,9 @@ class ReplyJob final : public Job {
 
   absl::Status UseLogits(int position, std::span<const float> logits) override {
     replying_ = true;
-    ASSIGN_OR_RETURN(
-        const TokenId token,
-        sampler_.Choose(logits.first(std::min(vocabulary_, logits.size())), position + 1));
+    logits = logits.first(std::min(vocabulary_, logits.size()));
+    ASSIGN_OR_RETURN(const TokenId token, sampler_.Choose(logits, position + 1, listener_->Mask()));
+    if (logprobs_) listener_->OnLogprobs(LogprobsOf(logits, token, *logprobs_));
     if (!listener_->Accept(token) || --tokens_left_ == 0) return absl::OkStatus();
     Append(token);
     if (lookup_) lookup_->Append(token);
@@ -74,6 +77,7 @@ class ReplyJob final : public Job {
   Sampler sampler_;
   int tokens_left_;
   size_t vocabulary_;
+  std::optional<int> logprobs_;
   bool replying_;
   std::shared_ptr<ReplyListener> listener_;
   std::optional<PromptLookup> lookup_;

@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "daemon/engine/job.h"
@@ -25,6 +27,14 @@ class ReplyListener {
   virtual void OnWait(const Progress& /*progress*/) {}
   // While false, the reply sits out steps. Call Engine::Wake() when that changes.
   [[nodiscard]] virtual bool Ready() const = 0;
+  // Whether the tokens that may come next are known yet. Until then the reply sits out steps, and
+  // Engine::Wake() must follow. The mask is valid until Accept().
+  [[nodiscard]] virtual bool HasMask() { return true; }
+  [[nodiscard]] virtual TokenMask Mask() const { return {}; }
+  // Before a step: masks will be asked for after these tokens too, for as long as they are chosen.
+  virtual void Expect(std::span<const TokenId> /*guesses*/) {}
+  // Before Accept(), if the request asks for them.
+  virtual void OnLogprobs(const Logprobs& /*place*/) {}
   // Takes the next token, and says whether the reply goes on.
   virtual bool Accept(TokenId token) = 0;
   // After the tokens of a step that checked guesses.
@@ -44,6 +54,7 @@ struct ReplyRequest {
   // model on the same engine, whose backend must be alive.
   bool prompt_lookup = false;
   std::shared_ptr<Context> draft;
+  std::optional<int> logprobs;  // with this many alternatives
 };
 
 std::shared_ptr<Job> MakeReplyJob(std::shared_ptr<Context> context, Sponsor sponsor,

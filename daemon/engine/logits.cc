@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <limits>
 
 namespace anelmd {
 namespace {
@@ -50,6 +52,39 @@ TokenScore ScoreToken(std::span<const float> logits, TokenId token) {
   for (const float logit : logits) sum += std::exp(logit - logits[top]);
   const auto top_logprob = static_cast<float>(-std::log(sum));
   return {token, logits[token] - logits[top] + top_logprob, top, top_logprob};
+}
+
+Logprobs LogprobsOf(std::span<const float> logits, TokenId chosen, int alternatives) {
+  const TokenScore score = ScoreToken(logits, chosen);
+  Logprobs place{.chosen = {chosen, score.logprob}};
+  std::vector<TokenLogprob>& top = place.top;
+  for (TokenId token = 0; alternatives > 0 && token < std::ssize(logits); ++token) {
+    const float logprob = logits[token] - logits[score.top_token] + score.top_logprob;
+    if (std::ssize(top) == alternatives) {
+      if (logprob <= top.back().logprob) continue;
+      top.pop_back();
+    }
+    top.insert(std::ranges::upper_bound(top, logprob, std::greater(), &TokenLogprob::logprob),
+               {token, logprob});
+  }
+  return place;
+}
+
+void ApplyMask(TokenMask mask, std::span<float> logits) {
+  constexpr float kForbidden = -std::numeric_limits<float>::infinity();
+  if (mask.empty()) return;
+  for (size_t first = 0; first < logits.size(); first += 32) {
+    const uint32_t word = first / 32 < mask.size() ? mask[first / 32] : 0;
+    const auto run = logits.subspan(first, std::min<size_t>(32, logits.size() - first));
+    if (word == 0) {
+      std::ranges::fill(run, kForbidden);
+      continue;
+    }
+    for (uint32_t forbidden = ~word; forbidden != 0; forbidden &= forbidden - 1) {
+      const size_t bit = std::countr_zero(forbidden);
+      if (bit < run.size()) run[bit] = kForbidden;
+    }
+  }
 }
 
 }  // namespace anelmd

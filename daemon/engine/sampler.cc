@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "daemon/engine/logits.h"
-
 namespace anelmd {
 namespace {
 
@@ -37,12 +35,15 @@ Sampler::Sampler(SamplingSettings settings, std::span<const TokenId> prompt, int
   for (const TokenId token : prompt) seen_.emplace(token, 0);
 }
 
-absl::StatusOr<TokenId> Sampler::Choose(std::span<const float> logits, int position) {
+absl::StatusOr<TokenId> Sampler::Choose(std::span<const float> logits, int position,
+                                        TokenMask mask) {
   logits_.assign(logits.begin(), logits.end());
+  ApplyMask(mask, logits_);
   Adjust();
   TokenId token = Likeliest(logits_);
   if (!std::isfinite(logits_[token])) {
-    return Error(Reason::kInvalidRequest, "logit_bias forbids every token; allow at least one");
+    return Error(Reason::kInvalidRequest, "logit_bias forbids every token{}; allow at least one",
+                 mask.empty() ? "" : " that may come next");
   }
   if (settings_.temperature > 0.0F) {
     GatherCandidates(logits_[token]);

@@ -8,6 +8,7 @@
 
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
+#include "daemon/engine/logits.h"
 
 namespace anelmd {
 
@@ -33,7 +34,7 @@ class Sampler {
 
   // Chooses the token at `position` from finite logits, and counts it as part of the reply.
   // INVALID_REQUEST if every token is forbidden.
-  absl::StatusOr<TokenId> Choose(std::span<const float> logits, int position);
+  absl::StatusOr<TokenId> Choose(std::span<const float> logits, int position, TokenMask mask = {});
 
  private:
   struct Candidate {

@@ -53,9 +53,10 @@ bool Scheduler::Step(bool brief) {
   for (Slot& slot : slots_) {
     if (slot.job->cancelled_) {
       slot.outcome = Cancelled();
-    } else {
-      AskBackend(slot);
+      continue;
     }
+    UseKeptLogits(slot);
+    if (!slot.outcome) AskBackend(slot);
   }
   RemoveEnded();
 

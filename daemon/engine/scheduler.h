@@ -60,14 +60,15 @@ class Scheduler {
     uint64_t ticket = 0;
     int cached = 0;
     bool served = false;
-    bool helper = false;            // makes another job's guesses
-    std::vector<TokenId> guessing;  // in the step in hand: its last token, and its guesses
+    bool helper = false;             // makes another job's guesses
+    std::vector<TokenId> guessing;   // in the step in hand: its last token, and its guesses
+    std::vector<float> kept_logits;  // that it could not use yet
     std::optional<Progress> wait;
     std::optional<std::string> set_aside;  // for lack of the quota with this key
     int times_set_aside = 0;
     std::optional<absl::Status> outcome;
 
-    [[nodiscard]] bool paused() const { return wait || !job->Ready(); }
+    [[nodiscard]] bool paused() const { return wait || !kept_logits.empty() || !job->Ready(); }
     [[nodiscard]] bool sits_out() const { return paused() || job->AwaitsHelper(); }
   };
 
@@ -85,6 +86,8 @@ class Scheduler {
   void Account(const std::vector<Slot*>& stepping, const std::vector<StepEntry>& entries,
                Pace::Seconds taken);
   static void Deliver(Slot& slot, const StepEntry& entry, const Logits& logits, int first_row);
+  static bool UseRow(Slot& slot, std::span<const float> logits);
+  static void UseKeptLogits(Slot& slot);
 
   // In scheduler_room.cc.
   void Fail(const std::vector<Slot*>& stepping, const absl::Status& failure);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <string_view>
+#include <utility>
 
 #include "daemon/base/out_of_memory.h"
 #include "daemon/engine/logits.h"
@@ -122,25 +123,45 @@ void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits
     const size_t position = job.logits_from_;
     if (position == job.tokens_.size() || job.tokens_[position] != context.tokens()[position])
       break;
-    absl::Status status = CheckFinite(logits.Row(row));
-    // What overflowed is in the cache too.
-    if (!status.ok()) context.Clear();
-    const auto use = [&] { return job.UseLogits(job.logits_from_++, logits.Row(row)); };
-    if (status.ok()) status = CatchOutOfMemory(use);
-    if (!status.ok()) {
-      slot.outcome = std::move(status);
+    if (absl::Status finite = CheckFinite(logits.Row(row)); !finite.ok()) {
+      // What overflowed is in the cache too.
+      context.Clear();
+      slot.outcome = std::move(finite);
       return;
     }
+    if (!job.CanUseLogits()) {
+      slot.kept_logits.assign(logits.Row(row).begin(), logits.Row(row).end());
+      break;
+    }
+    if (!UseRow(slot, logits.Row(row))) return;
   }
+  const bool kept = !slot.kept_logits.empty();
   if (guesses > 0) {
-    job.Guessed(guesses, job.logits_from_ - known);
-    context.KeepPrefixOf(job.tokens().first(job.logits_from_));
+    const int valid = job.logits_from_ + (kept ? 1 : 0);
+    job.Guessed(guesses, valid - known);
+    context.KeepPrefixOf(job.tokens().first(valid));
   }
+  if (kept) return;
   if (context.length() == std::ssize(job.tokens_)) {
     slot.outcome = absl::OkStatus();
   } else {
     job.Advanced(context.length());
   }
+}
+
+bool Scheduler::UseRow(Slot& slot, std::span<const float> logits) {
+  Job& job = *slot.job;
+  absl::Status status = CatchOutOfMemory([&] { return job.UseLogits(job.logits_from_++, logits); });
+  if (status.ok()) return true;
+  slot.outcome = std::move(status);
+  return false;
+}
+
+void Scheduler::UseKeptLogits(Slot& slot) {
+  Job& job = *slot.job;
+  if (slot.kept_logits.empty() || !job.CanUseLogits()) return;
+  if (!UseRow(slot, std::exchange(slot.kept_logits, {}))) return;
+  if (job.logits_from_ == std::ssize(job.tokens_)) slot.outcome = absl::OkStatus();
 }
 
 }  // namespace anelmd

@@ -27,7 +27,8 @@ ModelSummary Summarize(const ModelLocation& location, const ModelDescription& de
           .defaults = description.defaults,
           .has_chat_template = !description.tokenizer.chat_templates.empty(),
           .is_gguf = SizeOfFile(location.folder).has_value(),
-          .own_context = description.spec.context_length};
+          .own_context = description.spec.context_length,
+          .capabilities = CapabilitiesOf(description.tokenizer)};
 }
 
 absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location, const ModelOptions& options) {

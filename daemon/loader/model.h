@@ -24,6 +24,7 @@ struct ModelSummary {
   bool is_gguf = false;
   int own_context = 0;   // as its files have it
   ModelOptions options;  // of the alias that named it
+  Capabilities capabilities;
 };
 
 // All that is needed to read and write a model's text, with no weights. Immutable.

@@ -113,7 +113,7 @@ absl::StatusOr<Input> FromProto(const v1::Input& input) {
     case v1::Input::kTokens:
       return Input(std::vector<TokenId>(input.tokens().ids().begin(), input.tokens().ids().end()));
     case v1::Input::kInfill:
-      return Error(Reason::kCapabilityMissing, "this daemon cannot fill a gap; send text");
+      return Input(InfillInput{input.infill().prefix(), input.infill().suffix()});
     case v1::Input::KIND_NOT_SET:
       break;
   }

@@ -60,6 +60,9 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
                                                      : BytesInUse(model.location.folder));
   out.set_context_tokens(core.devices.ContextFor(model.spec, model.options));
   out.set_chat(model.has_chat_template);
+  out.set_tools(model.capabilities.calls.has_value());
+  out.set_reasoning(model.capabilities.reasoning);
+  out.set_infill(model.capabilities.infill != nullptr);
 
   const SamplingSettings defaults = DefaultSampling(model.defaults);
   anelm::v1::Sampling& sampling = *out.mutable_default_sampling();

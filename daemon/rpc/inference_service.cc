@@ -4,6 +4,7 @@
 #include "daemon/chat/scoring.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
+#include "daemon/rpc/generate_messages.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
 
@@ -20,40 +21,12 @@ absl::Status CheckTokenizeSize(const Input& input) {
   if (const auto* chat = std::get_if<ChatInput>(&input)) {
     bytes = TextBytes(chat->messages) + (chat->options ? TextBytes(*chat->options) : 0);
   }
+  if (const auto* gap = std::get_if<InfillInput>(&input)) {
+    bytes = std::ssize(gap->prefix) + std::ssize(gap->suffix);
+  }
   if (bytes <= kMaxTokenizeBytes) return absl::OkStatus();
   return Error(Reason::kLimitExceeded, "the text has {} bytes; tokenize at most {} at a time",
                bytes, FormatBytes(kMaxTokenizeBytes));
-}
-
-SamplingRequest SamplingFrom(const v1::Sampling& proto) {
-  SamplingRequest to;
-  if (proto.has_temperature()) to.temperature = proto.temperature();
-  if (proto.has_top_k()) to.top_k = proto.top_k();
-  if (proto.has_top_p()) to.top_p = proto.top_p();
-  if (proto.has_min_p()) to.min_p = proto.min_p();
-  if (proto.has_repetition_penalty()) to.repetition_penalty = proto.repetition_penalty();
-  if (proto.has_presence_penalty()) to.presence_penalty = proto.presence_penalty();
-  if (proto.has_frequency_penalty()) to.frequency_penalty = proto.frequency_penalty();
-  if (proto.has_seed()) to.seed = proto.seed();
-  for (const auto& bias : proto.logit_bias()) to.logit_bias[bias.first] = bias.second;
-  return to;
-}
-
-absl::StatusOr<GenerateRequest> RequestFrom(const v1::GenerateRequest& proto) {
-  GenerateRequest request{.model = proto.model(),
-                          .session = proto.session(),
-                          .sampling = SamplingFrom(proto.sampling()),
-                          .stop = {proto.stop().begin(), proto.stop().end()},
-                          .ignore_end_tokens = proto.ignore_end_tokens(),
-                          .no_fallback = proto.no_fallback()};
-  request.request_id = proto.request_id();
-  request.cache_scope = proto.cache_scope();
-  request.no_speculation = proto.no_speculation();
-  request.draft_model = proto.draft_model();
-  ASSIGN_OR_RETURN(request.priority, FromProto(proto.priority(), Priority::kNormal));
-  if (proto.has_max_tokens()) request.max_tokens = proto.max_tokens();
-  ASSIGN_OR_RETURN(request.input, FromProto(proto.input()));
-  return request;
 }
 
 absl::StatusOr<ScoreRequest> RequestFrom(const v1::ScoreRequest& proto) {
@@ -66,44 +39,6 @@ absl::StatusOr<ScoreRequest> RequestFrom(const v1::ScoreRequest& proto) {
   return request;
 }
 
-v1::FinishReason FinishReasonOf(FinishReason reason) {
-  if (reason == FinishReason::kStop) return v1::FINISH_REASON_STOP;
-  return reason == FinishReason::kLength ? v1::FINISH_REASON_LENGTH : v1::FINISH_REASON_INTERRUPTED;
-}
-
-v1::GenerateResponse ResponseOf(const ReplyDelta& delta) {
-  v1::GenerateResponse response;
-  v1::Delta& out = *response.mutable_delta();
-  out.set_text(delta.text);
-  out.set_reasoning(delta.reasoning);
-  out.mutable_token_ids()->Add(delta.tokens.begin(), delta.tokens.end());
-  return response;
-}
-
-v1::GenerateResponse ResponseOf(const GenerateResult& result) {
-  v1::GenerateResponse response;
-  v1::GenerateResult& out = *response.mutable_result();
-  out.set_finish_reason(FinishReasonOf(result.finish_reason));
-  out.set_stop(result.stop);
-  out.mutable_usage()->set_prompt_tokens(result.prompt_tokens);
-  out.mutable_usage()->set_cached_tokens(result.cached_tokens);
-  out.mutable_usage()->set_generated_tokens(result.generated_tokens);
-  out.mutable_usage()->set_guessed_tokens(result.guessed_tokens);
-  out.mutable_usage()->set_accepted_guesses(result.accepted_guesses);
-  SetTime(result.load_time, *out.mutable_timings()->mutable_load());
-  SetTime(result.prompt_time, *out.mutable_timings()->mutable_prompt());
-  SetTime(result.generation_time, *out.mutable_timings()->mutable_generation());
-  out.set_model(result.model);
-  out.set_backend(result.backend);
-  out.set_seed(result.seed);
-  out.set_message_id(result.message_id);
-  out.set_fallback_reason(SendableStatusText(result.fallback_reason));
-  out.set_context_full(result.context_full);
-  for (const std::string& id : result.dropped_message_ids) out.add_dropped_message_ids(id);
-  out.set_replayed(result.replayed);
-  return response;
-}
-
 class InferenceService final : public v1::InferenceService::CallbackService {
  public:
   InferenceService(const Core& core, const Connection& connection)
@@ -114,7 +49,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
     return RunStream<v1::GenerateResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
-          ASSIGN_OR_RETURN(GenerateRequest request, RequestFrom(*proto));
+          ASSIGN_OR_RETURN(GenerateRequest request, FromProto(*proto));
           TrackedRequest& tracked =
               core_.requests.Enter(call, {proto->model(), proto->session(), request.priority});
           const auto delta = [&](const ReplyDelta& more) {

@@ -85,6 +85,7 @@ constexpr char kTables[] = R"(
     cached_tokens INTEGER NOT NULL,
     seed INTEGER NOT NULL,
     backend TEXT NOT NULL,
+    reasoning_tokens INTEGER NOT NULL,
     PRIMARY KEY (session, request_id)
   );
 )";

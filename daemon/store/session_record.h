@@ -15,7 +15,7 @@ namespace anelmd {
 
 enum class SessionKind : uint8_t { kChat = 0, kTokens = 1 };
 enum class Overflow : uint8_t { kError = 0, kDropOldest = 1 };
-enum class FinishReason : uint8_t { kStop = 0, kLength = 1, kInterrupted = 2 };
+enum class FinishReason : uint8_t { kStop = 0, kLength = 1, kInterrupted = 2, kToolCalls = 3 };
 
 using WallTime = std::chrono::system_clock::time_point;
 
@@ -38,6 +38,7 @@ struct Receipt {
   int cached_tokens = 0;
   uint64_t seed = 0;
   std::string backend;
+  int reasoning_tokens = 0;
 };
 
 // The truth of a session; its KV is only a cache of this. Each change makes a new one.

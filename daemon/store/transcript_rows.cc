@@ -50,12 +50,12 @@ absl::Status WriteMessage(Database& database, const std::string& session, int64_
 
 absl::Status WriteReceipt(Database& database, const std::string& session, const Receipt& receipt) {
   return database.Run(
-      "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      "INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
       {session, receipt.request_id, static_cast<int64_t>(receipt.input_digest),
        Joined(receipt.message_ids), Joined(receipt.dropped_message_ids), receipt.length_after,
        receipt.text, receipt.reasoning, receipt.tokens, static_cast<int64_t>(receipt.finish_reason),
        receipt.stop, int64_t{receipt.context_full}, receipt.prompt_tokens, receipt.cached_tokens,
-       static_cast<int64_t>(receipt.seed), receipt.backend});
+       static_cast<int64_t>(receipt.seed), receipt.backend, receipt.reasoning_tokens});
 }
 
 absl::Status ReadMessages(Database& database, const std::string& session,
@@ -138,7 +138,7 @@ absl::Status ReadLists(Database& database, const std::string& session, Transcrip
   return database.Run(
       "SELECT request_id, input_digest, message_ids, dropped_message_ids, length_after, text, "
       "reasoning, tokens, finish_reason, stop, context_full, prompt_tokens, cached_tokens, seed, "
-      "backend FROM receipts WHERE session = ? ORDER BY rowid",
+      "backend, reasoning_tokens FROM receipts WHERE session = ? ORDER BY rowid",
       {session}, [&](Row& row) {
         transcript.receipts.push_back(std::make_shared<const Receipt>(
             Receipt{.request_id = row.Text(),
@@ -155,7 +155,8 @@ absl::Status ReadLists(Database& database, const std::string& session, Transcrip
                     .prompt_tokens = row.Int(),
                     .cached_tokens = row.Int(),
                     .seed = static_cast<uint64_t>(row.Integer()),
-                    .backend = row.Text()}));
+                    .backend = row.Text(),
+                    .reasoning_tokens = row.Int()}));
         return absl::OkStatus();
       });
 }

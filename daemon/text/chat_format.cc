@@ -78,11 +78,19 @@ ToolCallStyle FindStyle(std::string_view source,
   return {};
 }
 
+// Some templates open the thought themselves, and some close it.
+Thought ThoughtAfter(std::string_view prompt) {
+  prompt = prompt.substr(0, prompt.find_last_not_of(kBlanks) + 1);
+  if (prompt.ends_with(kOpenThought)) return Thought::kOpen;
+  return prompt.ends_with(kCloseThought) ? Thought::kOver : Thought::kMayOpen;
+}
+
 }  // namespace
 
 ChatFormat::ChatFormat(const TokenizerData& data, std::shared_ptr<const Tokenizer> tokenizer)
     : tokenizer_(std::move(tokenizer)),
       special_tokens_(data.special_tokens),
+      capabilities_(CapabilitiesOf(data)),
       control_tokens_(tokenizer_->vocabulary(), data.chat_templates),
       default_(Load(data, "default")),
       tool_use_(Load(data, "tool_use")) {}
@@ -99,7 +107,8 @@ bool ChatFormat::has_template() const { return default_.has_value(); }
 
 absl::StatusOr<Prompt> ChatFormat::Encode(std::span<const Message> messages,
                                           const TemplateOptions& options,
-                                          bool add_generation_prompt) const {
+                                          bool add_generation_prompt,
+                                          const Opening& opening) const {
   const std::optional<Template>& chosen =
       tool_use_ && !options.tools_json.empty() ? tool_use_ : default_;
   if (!chosen) {
@@ -110,14 +119,48 @@ absl::StatusOr<Prompt> ChatFormat::Encode(std::span<const Message> messages,
   if (messages.empty()) {
     return Error(Reason::kEmptyPrompt, "the conversation has no messages; add one");
   }
+  const std::optional<bool> thinking = opening.start.empty() ? opening.thinking : false;
+  ToolCallStyle style = chosen->style;
+  style.short_ids = capabilities_.calls == CallFormat::kListed;
   ASSIGN_OR_RETURN(std::vector<VariableNode> variables,
                    MakeTemplateVariables(messages, options, add_generation_prompt, special_tokens_,
-                                         chosen->style));
+                                         style, thinking));
+  variables.push_back({'s', VariableNode::Origin::kRequest, opening.start});
   ASSIGN_OR_RETURN(const Masking masking, control_tokens_.Mask(variables));
-  ASSIGN_OR_RETURN(const std::string text,
-                   Render(chosen->source, variables, masking, options.unix_time));
+  const std::string start = std::move(variables.back().text);
+  variables.pop_back();
+  ASSIGN_OR_RETURN(std::string text, Render(chosen->source, variables, masking, options.unix_time));
+
+  Thought thought =
+      add_generation_prompt && capabilities_.reasoning ? ThoughtAfter(text) : Thought::kOver;
+  // Many templates have no switch.
+  if (thinking == false && thought != Thought::kOver) {
+    if (thought == Thought::kMayOpen) text.append(kOpenThought).append("\n");
+    text.append("\n").append(kCloseThought).append(kAfterThought);
+    thought = Thought::kOver;
+  }
+  text += start;
   ASSIGN_OR_RETURN(std::vector<TokenId> tokens,
                    tokenizer_->EncodeMasked(text, masking.masks, masking.spelled));
+  return Prompt{.text = masking.Undo(text), .tokens = std::move(tokens), .thought = thought};
+}
+
+absl::StatusOr<Prompt> ChatFormat::EncodeInfill(std::string prefix, std::string suffix) const {
+  const InfillMarkers* markers = capabilities_.infill;
+  if (markers == nullptr) {
+    return Error(Reason::kCapabilityMissing,
+                 "the model has no tokens for filling in the middle; use a code model such as "
+                 "Qwen2.5-Coder, or send only the text before the gap");
+  }
+  VariableNode texts[] = {{'s', VariableNode::Origin::kRequest, std::move(prefix)},
+                          {'s', VariableNode::Origin::kRequest, std::move(suffix)}};
+  ASSIGN_OR_RETURN(const Masking masking, control_tokens_.Mask(texts));
+  const std::string text = fmt::format("{}{}{}{}{}", markers->prefix, texts[0].text,
+                                       markers->suffix, texts[1].text, markers->middle);
+  ASSIGN_OR_RETURN(std::vector<TokenId> tokens, tokenizer_->Encode("", /*start=*/true));
+  ASSIGN_OR_RETURN(const std::vector<TokenId> rest,
+                   tokenizer_->EncodeMasked(text, masking.masks, masking.spelled));
+  tokens.insert(tokens.end(), rest.begin(), rest.end());
   return Prompt{.text = masking.Undo(text), .tokens = std::move(tokens)};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/model/description.h"
+#include "daemon/text/capabilities.h"
 #include "daemon/text/control_tokens.h"
 #include "daemon/text/conversation.h"
 #include "daemon/text/template_variables.h"
@@ -17,9 +19,19 @@
 
 namespace anelmd {
 
+// Where a prompt leaves a model that can think.
+enum class Thought : uint8_t { kOver, kMayOpen, kOpen };
+
 struct Prompt {
   std::string text;
   std::vector<TokenId> tokens;
+  Thought thought = Thought::kOver;
+};
+
+// How one reply begins.
+struct Opening {
+  std::optional<bool> thinking;  // default: as the template has it
+  std::string start;             // of the answer, which rules out a thought
 };
 
 // Turns messages into a model's prompt, by its chat template. Immutable and thread-safe.
@@ -37,7 +49,12 @@ class ChatFormat {
   // INVALID_REQUEST for malformed JSON or UTF-8.
   [[nodiscard]] absl::StatusOr<Prompt> Encode(std::span<const Message> messages,
                                               const TemplateOptions& options,
-                                              bool add_generation_prompt) const;
+                                              bool add_generation_prompt,
+                                              const Opening& opening = {}) const;
+
+  // Asks for what belongs between two texts, in which spellings stay text too. CAPABILITY_MISSING
+  // if the model lacks the tokens.
+  [[nodiscard]] absl::StatusOr<Prompt> EncodeInfill(std::string prefix, std::string suffix) const;
 
  private:
   struct Template {
@@ -49,6 +66,7 @@ class ChatFormat {
 
   std::shared_ptr<const Tokenizer> tokenizer_;
   std::map<std::string, std::string> special_tokens_;
+  Capabilities capabilities_;
   ControlTokens control_tokens_;
   std::optional<Template> default_;
   std::optional<Template> tool_use_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "daemon/text/capabilities.h"
 #include "daemon/text/utf8.h"
 
 namespace anelmd {
@@ -17,8 +18,6 @@ constexpr char32_t kLastPlaceholder = 0x10FFFD;
 constexpr size_t kMaxSpelling = 128;
 
 constexpr std::string_view kSpaces = " \t\n\v\f\r";
-constexpr std::string_view kThink = "<think>";
-constexpr std::string_view kEndThink = "</think>";
 
 std::string_view Trim(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpaces)));
@@ -45,10 +44,7 @@ size_t TrimmedSize(std::string_view text) {
 
 bool IsMarker(std::string_view spelling, const std::map<std::string, std::string>& templates) {
   if (spelling.size() < 3) return false;
-  if ((spelling.starts_with('<') && spelling.ends_with('>')) ||
-      (spelling.starts_with('[') && spelling.ends_with(']'))) {
-    return true;
-  }
+  if (IsInBrackets(spelling)) return true;
   const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
   const auto is_plain = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == ' '; };
   return std::any_of(spelling.begin(), spelling.end(), is_letter) &&
@@ -93,15 +89,15 @@ class ControlTokens::Masker {
 
   std::string MaskReply(std::string_view text) {
     const size_t open = std::min(text.size(), text.find_first_not_of(kSpaces));
-    const size_t close = text.find(kEndThink);
-    if (!text.substr(open).starts_with(kThink) || close == std::string_view::npos) {
+    const size_t close = text.find(kCloseThought);
+    if (!text.substr(open).starts_with(kOpenThought) || close == std::string_view::npos) {
       return Mask(text);
     }
-    const size_t thought = open + kThink.size();
+    const size_t thought = open + kOpenThought.size();
     std::string masked(text.substr(0, thought));
     masked += Mask(text.substr(thought, close - thought));
-    masked += kEndThink;
-    return masked += Mask(text.substr(close + kEndThink.size()));
+    masked += kCloseThought;
+    return masked += Mask(text.substr(close + kCloseThought.size()));
   }
 
   absl::StatusOr<Masking> Finish() {

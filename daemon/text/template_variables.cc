@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "daemon/text/ordered_json.h"
+#include "daemon/text/tools.h"
 #include "daemon/text/utf8.h"
 
 namespace anelmd {
@@ -13,8 +15,6 @@ namespace {
 using Json = nlohmann::json;
 using Origin = VariableNode::Origin;
 using Nodes = std::vector<VariableNode>;
-
-constexpr int kMaxJsonDepth = 64;
 
 // Appends a JSON text's nodes. Unlike a document, they keep keys in order and integers whole.
 class JsonReader final : public nlohmann::json_sax<Json> {
@@ -108,9 +108,14 @@ const char* NameOf(Role role) {
   return "user";
 }
 
+// A history may come from another model, with that one's ids.
+std::string IdIn(ToolCallStyle style, const std::string& id) {
+  return style.short_ids && !IsCallId(id) ? MakeCallId(id) : id;
+}
+
 absl::Status AddToolCall(const ToolCallPart& call, ToolCallStyle style, Nodes& nodes) {
   nodes.push_back({'{'});
-  if (!call.id.empty()) AddText("id", call.id, Origin::kRequest, nodes);
+  if (!call.id.empty()) AddText("id", IdIn(style, call.id), Origin::kRequest, nodes);
   AddText("type", "function", Origin::kOurs, nodes);
   AddKey("function", '{', nodes);
   AddText("name", call.name, Origin::kRequest, nodes);
@@ -156,7 +161,7 @@ absl::Status AddMessage(const Message& message, ToolCallStyle style, Nodes& node
   if (reasoning) AddText("reasoning_content", *reasoning, Origin::kRequest, nodes);
   if (!message.name.empty()) AddText("name", message.name, Origin::kRequest, nodes);
   if (!message.tool_call_id.empty()) {
-    AddText("tool_call_id", message.tool_call_id, Origin::kRequest, nodes);
+    AddText("tool_call_id", IdIn(style, message.tool_call_id), Origin::kRequest, nodes);
   }
   // Some templates take an empty list for a call.
   if (!calls.empty()) {
@@ -190,7 +195,8 @@ absl::Status AddVariables(std::string_view json, Nodes& nodes) {
 
 absl::StatusOr<std::vector<VariableNode>> MakeTemplateVariables(
     std::span<const Message> messages, const TemplateOptions& options, bool add_generation_prompt,
-    const std::map<std::string, std::string>& special_tokens, ToolCallStyle style) {
+    const std::map<std::string, std::string>& special_tokens, ToolCallStyle style,
+    std::optional<bool> thinking) {
   // Of two values with one name, the later counts.
   Nodes nodes = {{'{'}};
   for (const auto& [name, spelling] : special_tokens) {
@@ -198,6 +204,7 @@ absl::StatusOr<std::vector<VariableNode>> MakeTemplateVariables(
   }
   AddKey("documents", 'n', nodes);
   if (!options.variables_json.empty()) RETURN_IF_ERROR(AddVariables(options.variables_json, nodes));
+  if (thinking) AddKey("enable_thinking", *thinking ? 't' : 'f', nodes);
   AddKey("add_generation_prompt", add_generation_prompt ? 't' : 'f', nodes);
 
   // Some templates take an empty list for tools being on.

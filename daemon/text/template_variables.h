@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@ namespace anelmd {
 struct ToolCallStyle {
   bool arguments_as_text = false;  // JSON text, and not an object
   bool null_content = false;       // null, and not "", beside calls that come without text
+  bool short_ids = false;          // ids of nine letters and digits, and no others
 };
 
 // One step of a value written depth first, as AnelmNode describes it.
@@ -35,6 +37,7 @@ struct VariableNode {
 // INVALID_REQUEST names what is malformed.
 absl::StatusOr<std::vector<VariableNode>> MakeTemplateVariables(
     std::span<const Message> messages, const TemplateOptions& options, bool add_generation_prompt,
-    const std::map<std::string, std::string>& special_tokens, ToolCallStyle style);
+    const std::map<std::string, std::string>& special_tokens, ToolCallStyle style,
+    std::optional<bool> thinking = {});
 
 }  // namespace anelmd

@@ -12,6 +12,7 @@
 #include "daemon/base/token.h"
 #include "daemon/model/description.h"
 #include "daemon/text/bridge/bridge.h"
+#include "daemon/text/grammar.h"
 #include "daemon/text/vocabulary.h"
 
 namespace anelmd {
@@ -48,6 +49,7 @@ class Tokenizer {
       std::span<const uint32_t> guarded) const;
 
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
+  [[nodiscard]] const GrammarCompiler& grammars() const { return grammars_; }
 
  private:
   using Handle = std::unique_ptr<AnelmTokenizer, void (*)(AnelmTokenizer*)>;
@@ -59,6 +61,7 @@ class Tokenizer {
   Handle handle_;
   Vocabulary vocabulary_;
   std::vector<TokenId> start_tokens_;
+  GrammarCompiler grammars_{vocabulary_};
 };
 
 }  // namespace anelmd

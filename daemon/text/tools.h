@@ -1,7 +1,9 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "daemon/base/status.h"
 
@@ -11,5 +13,22 @@ namespace anelmd {
 // INVALID_REQUEST if there is no name, or the schema is not a JSON object.
 absl::StatusOr<std::string> ToolDefinition(std::string_view name, std::string_view description,
                                            std::string_view parameters_json);
+
+// What a call must agree with.
+struct Tool {
+  std::string name;
+  std::string parameters_json;  // empty if it takes none
+  bool strict = false;
+};
+
+// Reads OpenAI-style tool objects, with or without their "function" wrapper. INVALID_REQUEST names
+// one that has no usable name, or another's.
+absl::StatusOr<std::vector<Tool>> ReadTools(std::span<const std::string> tools_json);
+
+// Nine letters and digits, which every family's template takes. The same `seed` gives the same id.
+std::string MakeCallId(std::string_view seed);
+bool IsCallId(std::string_view id);
+
+bool IsJsonObject(std::string_view text);
 
 }  // namespace anelmd

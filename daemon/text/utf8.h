@@ -9,6 +9,12 @@ namespace anelmd {
 // False also for overlong forms, surrogates and code points above U+10FFFF.
 bool IsValidUtf8(std::string_view text);
 
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+inline bool IsBlank(std::string_view text) {
+  return text.find_first_not_of(kBlanks) == std::string_view::npos;
+}
+
 // Removes the first character of `text`, which is valid and not empty, and returns it.
 char32_t TakeCharacter(std::string_view& text);
 

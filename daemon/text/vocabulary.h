@@ -26,6 +26,12 @@ struct DecoderRules {
   Start start = Start::kKeep;
 };
 
+// As the spellings of most markers are, such as <think> and [INST].
+inline bool IsInBrackets(std::string_view spelling) {
+  return spelling.size() >= 3 && ((spelling.starts_with('<') && spelling.ends_with('>')) ||
+                                  (spelling.starts_with('[') && spelling.ends_with(']')));
+}
+
 // The spelling and the bytes of every token. Immutable and thread-safe.
 class Vocabulary {
  public:

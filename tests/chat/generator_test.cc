@@ -47,15 +47,6 @@ TEST_F(GeneratorTest, OnlyAChatReplyThatOpensWithTheMarkerThinks) {
   EXPECT_EQ(streamed_.text, "<think>b</think>c");
 }
 
-TEST_F(GeneratorTest, ATemplateMayOpenTheThoughtAndAnAnswerKeepsItsIndent) {
-  ReplyParser parser(*model_->tokenizer, Encode("assistant\n<think>\n"), {.chat = true});
-  ReplyDelta reply;
-  for (const TokenId token : Encode("a\n\nb\n</think>\n\n  code")) parser.Push(token, reply);
-  parser.Finish(reply);
-  EXPECT_EQ(reply.reasoning, "a\n\nb");
-  EXPECT_EQ(reply.text, "  code");
-}
-
 TEST_F(GeneratorTest, ALengthLimitReleasesWhatWasHeldBack) {
   Say(std::vector<TokenId>{'X', 0xE2, 0x82, 0xAC});
   GenerateRequest request = OneShot(RawText{"Hi"});

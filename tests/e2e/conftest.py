@@ -46,6 +46,16 @@ def daemon(short_folder):
         yield shared.start()
 
 
+@pytest.fixture(scope="module")
+def scripted_daemon(short_folder):
+    """A daemon for the models of scripted.py, which a module's tests share."""
+    program = harness.SCRIPTED_ANELMD
+    with contextlib.closing(
+        harness.Daemon(short_folder, "--threads", 1, program=program)
+    ) as shared:
+        yield shared.start()
+
+
 @pytest.fixture
 def copy_model(tmp_path):
     """copy_model("qwen3") gives a copy of a tiny model that the test may change."""

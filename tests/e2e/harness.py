@@ -11,6 +11,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ANELM_BUILD_DIR", REPOSITORY / "build")).resolve()
 ANELMD = BUILD / "bin" / "anelmd"
 ANELMCTL = BUILD / "bin" / "anelmctl"
+SCRIPTED_ANELMD = BUILD / "tests" / "bin" / "anelmd-scripted"
 MODELS = REPOSITORY / "tests" / "data" / "models"
 # Only a hang should reach this, even on a busy machine.
 TIMEOUT = 60
@@ -38,7 +39,8 @@ class Daemon:
     finish.
     """
 
-    def __init__(self, parent, *flags, env=None):
+    def __init__(self, parent, *flags, env=None, program=ANELMD):
+        self.program = program
         self.folder = Path(tempfile.mkdtemp(dir=parent))
         self.log_path = self.folder / "log"
         self.flags = arguments_of(flags)
@@ -68,7 +70,11 @@ class Daemon:
         """Starts the process, with Popen's `options`, and does not wait for it to serve."""
         with self.log_path.open("ab") as log:
             self.process = subprocess.Popen(
-                [ANELMD, *self.flags], env=self.env, stdin=subprocess.DEVNULL, stderr=log, **options
+                [self.program, *self.flags],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stderr=log,
+                **options,
             )
         return self
 

@@ -1,7 +1,8 @@
 #pragma once
 
 // The C interface of the Rust library in this folder; src/lib.rs is its other half.
-// Every call is thread-safe and keeps no pointer that it was given. No panic leaves it.
+// No call keeps a pointer that it was given, and no panic leaves it. All but a matcher's are
+// thread-safe.
 
 #include <cstddef>
 #include <cstdint>
@@ -84,5 +85,32 @@ struct AnelmRenderRequest {
 // Renders a chat template as transformers does, in bounded time and memory.
 // `format_time` finds the room in `*size` and leaves the length there.
 bool anelm_template_render(const AnelmRenderRequest* request, AnelmSink out);
+
+struct AnelmGrammars;
+struct AnelmMatcher;
+
+struct AnelmTexts {
+  const AnelmText* data;
+  size_t size;
+};
+
+// Takes the bytes of each token. A control token's begin with 0xFF, one with none is never
+// allowed, and the last one stands for the end of the text. Null on failure.
+AnelmGrammars* anelm_grammars_new(AnelmTexts tokens, AnelmSink error);
+void anelm_grammars_free(AnelmGrammars* grammars);
+
+// `kind` is "json_schema", "regex" or "lark". Compiles on a stack of `stack_bytes`. Null on
+// failure.
+AnelmMatcher* anelm_matcher_new(const AnelmGrammars* grammars, AnelmText kind, AnelmText text,
+                                size_t stack_bytes, AnelmSink error);
+AnelmMatcher* anelm_matcher_clone(const AnelmMatcher* matcher);
+void anelm_matcher_free(AnelmMatcher* matcher);
+
+// Writes a bit for each token that may come next, in native uint32_t.
+bool anelm_matcher_mask(AnelmMatcher* matcher, AnelmSink out);
+
+// After a failure, every call on the matcher fails.
+bool anelm_matcher_take_token(AnelmMatcher* matcher, uint32_t token, AnelmSink error);
+bool anelm_matcher_take_text(AnelmMatcher* matcher, AnelmText text, AnelmSink error);
 
 }  // extern "C"

@@ -1,5 +1,6 @@
 //! The C interface that bridge.h declares and documents.
 
+mod grammar;
 mod guard;
 mod python;
 mod serialize;
@@ -10,6 +11,7 @@ use std::ffi::c_void;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use llguidance::{Matcher, ParserFactory};
 use tokenizer::Tokenizer;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -120,12 +122,15 @@ fn answer(out: &Sink, result: Result<Vec<u8>>) -> bool {
     result.is_ok()
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn anelm_tokenizer_new(file: Text, recipe: Text, error: Sink) -> Option<Box<Tokenizer>> {
-    contain(|| Tokenizer::new(file.get(), recipe.get()))
+fn attempt<T>(error: &Sink, work: impl FnOnce() -> Result<T>) -> Option<T> {
+    contain(work)
         .inspect_err(|cause| error.send(cause.to_string().as_bytes()))
         .ok()
-        .map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_tokenizer_new(file: Text, recipe: Text, error: Sink) -> Option<Box<Tokenizer>> {
+    attempt(&error, || Tokenizer::new(file.get(), recipe.get())).map(Box::new)
 }
 
 #[unsafe(no_mangle)]
@@ -161,4 +166,51 @@ extern "C" fn anelm_tokenizer_encode(
 extern "C" fn anelm_template_render(request: &RenderRequest, out: Sink) -> bool {
     let text = contain(|| template::render(request));
     answer(&out, text.map(String::into_bytes))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_grammars_new(tokens: Slice<Text>, error: Sink) -> Option<Box<ParserFactory>> {
+    attempt(&error, || grammar::factory(tokens.get())).map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_grammars_free(factory: Option<Box<ParserFactory>>) {
+    drop(factory);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_new(
+    factory: &ParserFactory,
+    kind: Text,
+    text: Text,
+    stack_bytes: usize,
+    error: Sink,
+) -> Option<Box<Matcher>> {
+    let compile = || grammar::compile(factory, kind.utf8()?, text.utf8()?, stack_bytes);
+    attempt(&error, compile).map(Box::new)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_clone(matcher: &Matcher) -> Box<Matcher> {
+    Box::new(matcher.clone())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_free(matcher: Option<Box<Matcher>>) {
+    drop(matcher);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_mask(matcher: &mut Matcher, out: Sink) -> bool {
+    answer(&out, contain(|| grammar::mask(matcher)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_take_token(matcher: &mut Matcher, token: u32, error: Sink) -> bool {
+    attempt(&error, || Ok(matcher.consume_token(token)?)).is_some()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn anelm_matcher_take_text(matcher: &mut Matcher, text: Text, error: Sink) -> bool {
+    attempt(&error, || grammar::take_text(matcher, text.get())).is_some()
 }
