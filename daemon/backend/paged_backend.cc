@@ -101,7 +101,9 @@ absl::Status PagedBackend::CheckStep(std::span<const StepEntry> entries) {
     logit_rows += entry.logit_rows;
     const bool repeated =
         std::ranges::count(entries.first(i), entry.sequence, &StepEntry::sequence) > 0;
-    if (count == 0 || entry.logit_rows < 0 || entry.logit_rows > count || repeated) {
+    const int64_t most_hidden = info_.hidden_size > 0 ? count : 0;
+    if (count == 0 || entry.logit_rows < 0 || entry.logit_rows > count || entry.hidden_rows < 0 ||
+        entry.hidden_rows > most_hidden || repeated) {
       return Error(Reason::kInvalidRequest, "entry {} of a step is malformed", i);
     }
     if (const int64_t length = Find(entry.sequence).length + count; length > info_.context) {
@@ -146,7 +148,8 @@ absl::StatusOr<Logits> PagedBackend::Step(std::span<const StepEntry> entries) {
     for (const StepEntry& entry : entries) {
       PagedSequence& sequence = Find(entry.sequence);
       RETURN_IF_ERROR(MakeRoom(sequence, static_cast<int>(entry.tokens.size())));
-      paged.push_back({&sequence, entry.tokens, entry.logit_rows, entry.unwanted});
+      paged.push_back(
+          {&sequence, entry.tokens, entry.logit_rows, entry.unwanted, entry.hidden_rows});
     }
     return Compute(paged);
   };

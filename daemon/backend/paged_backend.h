@@ -37,6 +37,7 @@ struct PagedEntry {
   std::span<const TokenId> tokens;
   int logit_rows = 0;
   const std::atomic<bool>* unwanted = nullptr;
+  int hidden_rows = 0;
 };
 
 // What the numbers in a backend's pages mean.

@@ -25,6 +25,7 @@ absl::StatusOr<std::unique_ptr<Conversations>> Conversations::Open(const Setting
   const ChatParts parts{all->limits_,     catalog,
                         loader,           all->sessions_,
                         *all->snapshots_, all->lookahead_.emplace(*all->snapshots_)};
+  all->embedder_.emplace(parts);
   all->editor_.emplace(parts);
   all->generator_.emplace(parts);
   return all;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "daemon/chat/embedding.h"
 #include "daemon/chat/generator.h"
 #include "daemon/chat/session_editor.h"
 #include "daemon/chat/session_table.h"
@@ -23,6 +24,7 @@ class Conversations {
   SessionTable& sessions() { return sessions_; }
   SessionEditor& editor() { return *editor_; }
   Generator& generator() { return *generator_; }
+  Embedder& embedder() { return *embedder_; }
 
   // Blocks until the work that calls have left behind is done.
   void Flush() { lookahead_->Flush(); }
@@ -37,6 +39,7 @@ class Conversations {
   std::optional<Lookahead> lookahead_;
   std::optional<SessionEditor> editor_;
   std::optional<Generator> generator_;
+  std::optional<Embedder> embedder_;
 };
 
 }  // namespace anelmd

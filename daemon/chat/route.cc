@@ -27,6 +27,11 @@ Route::Route(Loader& loader, std::shared_ptr<const Model> model, Options options
 }
 
 absl::Status Route::Begin(const ProgressCallback& progress) {
+  if (model_->embedding && !options_.embeds) {
+    return Error(Reason::kCapabilityMissing,
+                 "{} is an embedding model, and predicts no text; embed with it, or name another",
+                 model_->name());
+  }
   const KvCache& cache = options_.cache;
   // It stays where it has moved to for as long as that copy is in memory.
   const bool moved = cache.moved && !options_.no_fallback && !cache.context->backend().expired();

@@ -23,6 +23,7 @@ class Route {
     // cache outlives the call for a while.
     KvCache cache;
     std::function<void(const KvCache&)> keep;
+    bool embeds = false;  // an embedding model serves no other call
   };
 
   // The loader and the cancellation must outlive it.

@@ -60,6 +60,8 @@ class Job {
   // While false, its next logits are kept for it, and it sits out steps. Call Engine::Wake() when
   // that changes.
   [[nodiscard]] virtual bool CanUseLogits() { return true; }
+  // If true, UseLogits() is given final hidden states in their place.
+  [[nodiscard]] virtual bool WantsHidden() const { return false; }
   // Once for each position that needs logits, in order. They are finite.
   virtual absl::Status UseLogits(int position, std::span<const float> logits) = 0;
   // Before a step that would compute only its last token: guesses at those that it will append. For

@@ -109,9 +109,10 @@ std::vector<Grant> Scheduler::Plan(const std::vector<Slot*>& slots, bool brief) 
     const int position = job.context_->length();
     // A round of guesses goes before its app's replies, which then step together.
     const bool first = slot->helper && length - position <= Drafter::kShortBacklog;
+    const bool hidden = job.WantsHidden();
     claims.push_back({&backend, paces_[job.backend_].Allow(backend), length - position,
-                      length - job.logits_from_, position, first ? 0 : slot->ticket,
-                      job.sponsor_.priority, standings[claims.size()]});
+                      hidden ? 0 : length - job.logits_from_, position, first ? 0 : slot->ticket,
+                      job.sponsor_.priority, standings[claims.size()], hidden});
     waiting[static_cast<size_t>(job.sponsor_.priority)] = true;
     if (!slot->served && !slot->helper && job.sponsor_.priority == highest) newcomer = true;
   }

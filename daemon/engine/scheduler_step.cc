@@ -21,6 +21,9 @@ std::vector<std::shared_ptr<Job>> Scheduler::Run(const std::vector<Slot*>& slots
     entries.push_back({job.context_->sequence(),
                        job.tokens().subspan(job.context_->length(), grant.rows), grant.logit_rows,
                        &job.cancelled_});
+    if (!job.WantsHidden()) continue;
+    entries.back().hidden_rows =
+        std::max(0, job.context_->length() + grant.rows - job.logits_from_);
   }
   const GuessTerms terms = TermsFor(stepping);
   // Guesses must not slow a higher priority.
@@ -49,10 +52,15 @@ std::vector<std::shared_ptr<Job>> Scheduler::Run(const std::vector<Slot*>& slots
   }
   Account(stepping, entries, hooks_.now() - start);
   std::vector<std::shared_ptr<Job>> helpers;
+  const int width = backend.info().hidden_size;
+  const Logits states{logits->hidden, static_cast<size_t>(width), width};
   int row = 0;
+  int state_row = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
-    Deliver(*stepping[i], entries[i], *logits, row);
+    const bool hidden = entries[i].hidden_rows > 0;
+    Deliver(*stepping[i], entries[i], hidden ? states : *logits, hidden ? state_row : row);
     row += entries[i].logit_rows;
+    state_row += entries[i].hidden_rows;
     if (!may_guess(stepping[i])) continue;
     if (auto helper = stepping[i]->job->Helper(terms)) helpers.push_back(std::move(helper));
   }
@@ -119,7 +127,7 @@ void Scheduler::Deliver(Slot& slot, const StepEntry& entry, const Logits& logits
   context.Appended(entry.tokens);
   const int known = static_cast<int>(job.tokens_.size());
   const int guesses = context.length() - known;
-  for (int row = first_row; row < first_row + entry.logit_rows; ++row) {
+  for (int row = first_row; row < first_row + entry.logit_rows + entry.hidden_rows; ++row) {
     const size_t position = job.logits_from_;
     if (position == job.tokens_.size() || job.tokens_[position] != context.tokens()[position])
       break;

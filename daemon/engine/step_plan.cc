@@ -118,7 +118,7 @@ std::vector<Grant> PlanStep(std::span<const Claim> claims, Priority turn, bool b
     const double work = plan.Serve(i, left - on_prompts, on_prompts == 0 ? 1 : 0);
     on_prompts += work;
     // Its first token waits for the whole step.
-    if (work > 0 && plan.LastIsWhole() && timed)
+    if (work > 0 && plan.LastIsWhole() && timed && !claims[i].in_batch)
       left = std::min(left, std::max(on_prompts, beside));
     if (work > 0 && !plan.LastIsWhole()) break;
   }

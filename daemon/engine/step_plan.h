@@ -20,6 +20,7 @@ struct Claim {
   uint64_t ticket = 0;                   // drawn when it came, and again whenever it is served
   Priority priority = Priority::kNormal;
   Standing standing{};
+  bool in_batch = false;  // nobody waits for it alone, so others may fill the step that ends it
 };
 
 struct Grant {

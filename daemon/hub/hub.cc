@@ -106,6 +106,8 @@ absl::Status FillSnapshot(Downloader& downloader, const Listing& listing, const 
                           ModelParts parts, const ProgressCallback& progress) {
   RETURN_IF_ERROR(downloader.Fetch({&listing.find(kConfigFile)->second, 1}, nullptr));
   RETURN_IF_ERROR(CheckConfig(folder));
+  RETURN_IF_ERROR(downloader.Fetch(EmbeddingFiles(listing), nullptr));
+  RETURN_IF_ERROR(CheckEmbeddingFiles(folder));
   std::vector<RepoFile> files = DescriptionFiles(listing);
   if (parts == ModelParts::kEverything) {
     if (UsesIndex(listing)) {

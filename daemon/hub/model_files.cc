@@ -6,6 +6,7 @@
 #include "daemon/base/units.h"
 #include "daemon/hub/gguf_files.h"
 #include "daemon/model/description.h"
+#include "daemon/model/embedding_files.h"
 #include "daemon/model/gguf_names.h"
 #include "daemon/model/weights.h"
 
@@ -17,8 +18,13 @@ namespace fs = std::filesystem;
 constexpr std::string_view kTemplateFolder = "additional_chat_templates";
 constexpr int64_t kMaxTextBytes = 256 * kMiB;
 
+bool IsEmbeddingFile(std::string_view path) {
+  return std::ranges::find(kEmbeddingFiles, path) != kEmbeddingFiles.end();
+}
+
 bool IsDescriptionFile(std::string_view path) {
   return std::ranges::find(kDescriptionFiles, path) != kDescriptionFiles.end() ||
+         IsEmbeddingFile(path) ||
          (path.ends_with(".jinja") && fs::path(path).parent_path() == kTemplateFolder);
 }
 
@@ -68,6 +74,8 @@ std::optional<std::string> MissingFromDescription(const RepoCache& cache, std::s
   for (const std::string_view path : {kGenerationConfigFile, kTokenizerConfigFile, kTemplateFile}) {
     if (Has(folder, path) || cache.IsMarkedAbsent(commit, path)) continue;
     if (path == kTemplateFile && HasTemplate(folder)) continue;
+    // sentence-transformers has no use for this one.
+    if (path == kGenerationConfigFile && Has(folder, kModulesFile)) continue;
     return std::string(path);
   }
   return std::nullopt;
@@ -115,6 +123,20 @@ absl::Status CheckLayout(const Listing& listing) {
 absl::Status CheckConfig(const fs::path& folder) {
   ASSIGN_OR_RETURN(const std::string config, ReadFile(folder / kConfigFile, kMaxTextBytes));
   return ParseModelConfig(WithoutByteOrderMark(config)).status();
+}
+
+std::vector<RepoFile> EmbeddingFiles(const Listing& listing) {
+  std::vector<RepoFile> files;
+  for (const auto& [path, file] : listing) {
+    if (IsEmbeddingFile(path)) files.push_back(file);
+  }
+  return files;
+}
+
+absl::Status CheckEmbeddingFiles(const fs::path& folder) {
+  ASSIGN_OR_RETURN(const std::string config, ReadFile(folder / kConfigFile, kMaxTextBytes));
+  ASSIGN_OR_RETURN(ModelSpec spec, ParseModelConfig(WithoutByteOrderMark(config)));
+  return ReadEmbeddingFiles(folder, spec).status();
 }
 
 std::vector<RepoFile> DescriptionFiles(const Listing& listing) {
@@ -176,6 +198,7 @@ std::vector<fs::path> FilesInUse(const fs::path& folder) {
   }
   std::vector<std::string> names = WeightNames(folder);
   names.insert(names.end(), kDescriptionFiles.begin(), kDescriptionFiles.end());
+  names.insert(names.end(), kEmbeddingFiles.begin(), kEmbeddingFiles.end());
   for (const std::string& name : NamesIn(folder / kTemplateFolder)) {
     std::string path = fmt::format("{}/{}", kTemplateFolder, name);
     if (IsDescriptionFile(path)) names.push_back(std::move(path));

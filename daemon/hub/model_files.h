@@ -27,7 +27,7 @@ inline constexpr std::string_view kOldTemplateFile = "chat_template.json";
 inline constexpr std::string_view kWeightsFile = "model.safetensors";
 inline constexpr std::string_view kIndexFile = "model.safetensors.index.json";
 
-// The files with fixed names that ReadModelDescription() reads.
+// The files with fixed names that ReadModelDescription() reads of any model.
 inline constexpr std::array kDescriptionFiles = {
     kConfigFile,        kGenerationConfigFile, kTokenizerFile,  kTokenizerConfigFile,
     kSpecialTokensFile, kTemplateFile,         kOldTemplateFile};
@@ -37,6 +37,11 @@ absl::Status CheckLayout(const Listing& listing);
 
 // Refuses a folder whose config.json we cannot run.
 absl::Status CheckConfig(const std::filesystem::path& folder);
+
+// Those of the listed files that sentence-transformers adds, and a refusal of what they call for
+// that we lack.
+std::vector<RepoFile> EmbeddingFiles(const Listing& listing);
+absl::Status CheckEmbeddingFiles(const std::filesystem::path& folder);
 
 // Those of the listed files that ReadModelDescription() reads.
 std::vector<RepoFile> DescriptionFiles(const Listing& listing);

@@ -14,7 +14,7 @@ namespace {
 constexpr std::chrono::seconds kMaxLinger(60);
 
 void SetOptions(const ModelOptions& options, ModelSummary& model) {
-  model.options = options;
+  model.options = model.Adjusted(options);
   model.spec.context_length = options.context_tokens > 0
                                   ? std::min(options.context_tokens, model.own_context)
                                   : model.own_context;
@@ -28,7 +28,8 @@ ModelSummary Summarize(const ModelLocation& location, const ModelDescription& de
           .has_chat_template = !description.tokenizer.chat_templates.empty(),
           .is_gguf = SizeOfFile(location.folder).has_value(),
           .own_context = description.spec.context_length,
-          .capabilities = CapabilitiesOf(description.tokenizer)};
+          .capabilities = CapabilitiesOf(description.tokenizer),
+          .embedding = description.embedding};
 }
 
 absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location, const ModelOptions& options) {

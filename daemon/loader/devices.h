@@ -59,7 +59,7 @@ class Devices {
   // The same for one model, with the choices that come to the same for it made equal.
   [[nodiscard]] absl::StatusOr<Variant> VariantOf(const ModelSummary& model,
                                                   const ModelOptions& options) const {
-    ASSIGN_OR_RETURN(Variant variant, VariantFor(options));
+    ASSIGN_OR_RETURN(Variant variant, VariantFor(model.Adjusted(options)));
     if (variant.backend == BackendChoice::kCpu && variant.weights == WeightsChoice::kAuto) {
       variant.weights = model.is_gguf ? WeightsChoice::kFp16 : WeightsChoice::kInt8;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,15 @@ struct ModelSummary {
   bool has_chat_template = false;
   bool is_gguf = false;
   int own_context = 0;   // as its files have it
-  ModelOptions options;  // of the alias that named it
+  ModelOptions options;  // of the alias that named it, after Adjusted()
   Capabilities capabilities;
+  std::optional<EmbeddingSpec> embedding;
+
+  // Only the CPU gives hidden states, so it serves an embedding model whatever was asked.
+  [[nodiscard]] ModelOptions Adjusted(ModelOptions asked) const {
+    if (embedding) asked.backend = BackendChoice::kCpu;
+    return asked;
+  }
 };
 
 // All that is needed to read and write a model's text, with no weights. Immutable.

@@ -138,9 +138,11 @@ absl::Status CheckOperations(const Json& config) {
                  "the model uses the activation {}, which anelm lacks; pick a model that uses silu",
                  activation.Excerpt());
   }
-  if (config["is_causal"].AsBool() == false) {
-    return Error(Reason::kModelUnsupported,
-                 "the model attends in both directions (is_causal is false); {}", kPickAnother);
+  const bool not_causal = config["is_causal"].AsBool() == false;
+  if (not_causal || config["use_bidirectional_attention"].truthy()) {
+    return Error(Reason::kModelUnsupported, "the model attends in both directions ({}); {}",
+                 not_causal ? "is_causal is false" : "use_bidirectional_attention is set",
+                 kPickAnother);
   }
   return absl::OkStatus();
 }

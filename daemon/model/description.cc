@@ -4,6 +4,7 @@
 #include <set>
 
 #include "daemon/model/config.h"
+#include "daemon/model/embedding_files.h"
 #include "daemon/model/folder.h"
 #include "daemon/model/gguf_file.h"
 #include "daemon/model/json.h"
@@ -62,6 +63,7 @@ absl::StatusOr<ModelDescription> DescribeGguf(const std::filesystem::path& path)
   ModelDescription model{.defaults = ReadSampling(generation)};
   ASSIGN_OR_RETURN(model.spec, SpecFromGguf(file));
   RETURN_IF_ERROR(ReadGgufTokenizer(file, model));
+  ASSIGN_OR_RETURN(model.embedding, EmbeddingFromGguf(file, model.spec));
   return model;
 }
 
@@ -78,6 +80,7 @@ absl::StatusOr<ModelDescription> ReadModelDescription(const std::filesystem::pat
   if (!config.present()) return ExplainMissingConfig(folder);
   ModelDescription model;
   ASSIGN_OR_RETURN(model.spec, SpecFromConfig(config));
+  ASSIGN_OR_RETURN(model.embedding, ReadEmbeddingFiles(folder, model.spec));
   ASSIGN_OR_RETURN(model.tokenizer, ReadTokenizerFiles(folder));
   ASSIGN_OR_RETURN(const Json generation, ReadOptionalJson(folder / "generation_config.json"));
   model.defaults = ReadSampling(generation);

@@ -9,6 +9,7 @@
 
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
+#include "daemon/model/pooling.h"
 #include "daemon/model/spec.h"
 
 namespace anelmd {
@@ -38,6 +39,7 @@ struct ModelDescription {
   ModelSpec spec;
   TokenizerData tokenizer;
   GenerationDefaults defaults;
+  std::optional<EmbeddingSpec> embedding;  // for a model that gives vectors, and no text
 };
 
 // Reads the text of a config.json as transformers 4 or 5 would. MODEL_UNSUPPORTED names the

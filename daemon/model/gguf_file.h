@@ -51,6 +51,10 @@ bool NamesOneFile(const std::filesystem::path& path);
 absl::StatusOr<ModelSpec> SpecFromGguf(const GgufFile& file);
 absl::StatusOr<ModelWeights> WeightsFromGguf(const GgufFile& file, const ModelSpec& spec);
 
+// Nothing unless the file names a pooling.
+absl::StatusOr<std::optional<EmbeddingSpec>> EmbeddingFromGguf(const GgufFile& file,
+                                                               const ModelSpec& spec);
+
 // Fills in the tokenizer and the end tokens of a description that has its spec.
 absl::Status ReadGgufTokenizer(const GgufFile& file, ModelDescription& model);
 

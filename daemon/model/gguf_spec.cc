@@ -141,4 +141,22 @@ absl::StatusOr<ModelSpec> SpecFromGguf(const GgufFile& file) {
   return spec;
 }
 
+absl::StatusOr<std::optional<EmbeddingSpec>> EmbeddingFromGguf(const GgufFile& file,
+                                                               const ModelSpec& spec) {
+  constexpr double kNone = 0, kMean = 1, kCls = 2, kLast = 3;
+  const double type = file.Number(Key(file, "pooling_type")).value_or(kNone);
+  if (type == kNone) return std::optional<EmbeddingSpec>();
+  if (type != kMean && type != kLast) {
+    return Error(Reason::kModelUnsupported,
+                 "{} has the pooling {}, which anelm lacks; pick an embedding model that pools by "
+                 "the mean or the last token",
+                 file.name(), type == kCls ? "\"cls\"" : fmt::format("number {}", type));
+  }
+  // The format has no word for normalising, and llama.cpp does it unless told not to.
+  return std::optional(
+      EmbeddingSpec{.poolings = {type == kMean ? Pooling::kMean : Pooling::kLastToken},
+                    .dimensions = spec.hidden_size,
+                    .normalize = true});
+}
+
 }  // namespace anelmd

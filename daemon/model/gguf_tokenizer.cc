@@ -252,8 +252,23 @@ absl::StatusOr<Stages> ReadStages(const GgufFile& file, std::span<const Token> t
                file.name(), QuoteName(kind));
 }
 
+// What goes before and after a whole text.
+std::string PostProcessor(std::optional<TokenId> start, std::optional<TokenId> end) {
+  std::string pieces, ids;
+  const auto add = [&](std::string_view name, std::optional<TokenId> token) {
+    if (!token) return;
+    AddItem(pieces, fmt::format(R"({{"SpecialToken": {{"id": "{}"}}}})", name));
+    AddItem(ids, fmt::format(R"("{}": {{"ids": [{}]}})", name, *token));
+  };
+  add("bos", start);
+  AddItem(pieces, R"({"Sequence": {"id": "A"}})");
+  add("eos", end);
+  return fmt::format(
+      R"({{"type": "TemplateProcessing", "single": [{}], "special_tokens": {{{}}}}})", pieces, ids);
+}
+
 std::string TokenizerJson(std::span<const Token> tokens, const Stages& stages,
-                          std::optional<TokenId> start) {
+                          const std::string& post_processor) {
   std::string vocabulary, added, merges;
   for (size_t id = 0; id < tokens.size(); ++id) {
     const Token& token = tokens[id];
@@ -265,11 +280,6 @@ std::string TokenizerJson(std::span<const Token> tokens, const Stages& stages,
   for (const auto& [left, right] : stages.merges) {
     AddItem(merges, '[' + Quoted(left) + ',' + Quoted(right) + ']');
   }
-  const std::string post_processor = !start ? "null"
-                                            : fmt::format(R"({{"type": "TemplateProcessing",
-                 "single": [{{"SpecialToken": {{"id": "bos"}}}}, {{"Sequence": {{"id": "A"}}}}],
-                 "special_tokens": {{"bos": {{"ids": [{}]}}}}}})",
-                                                          *start);
   return fmt::format(R"({{"added_tokens": [{}], "normalizer": {}, "pre_tokenizer": {},
       "post_processor": {}, "decoder": {},
       "model": {{"type": "BPE", {}, "vocab": {{{}}}, "merges": [{}]}}}})",
@@ -318,8 +328,11 @@ absl::Status ReadGgufTokenizer(const GgufFile& file, ModelDescription& model) {
   const bool starts_with_bos =
       file.Number("tokenizer.ggml.add_bos_token").value_or(stages.starts_with_bos ? 1 : 0) != 0;
   TokenizerData& data = model.tokenizer;
-  data.tokenizer_json = TokenizerJson(
-      tokens, stages, starts_with_bos ? NamedToken(file, "bos", tokens) : std::nullopt);
+  const bool ends_with_eos = file.Number("tokenizer.ggml.add_eos_token").value_or(0) != 0;
+  data.tokenizer_json =
+      TokenizerJson(tokens, stages,
+                    PostProcessor(starts_with_bos ? NamedToken(file, "bos", tokens) : std::nullopt,
+                                  ends_with_eos ? NamedToken(file, "eos", tokens) : std::nullopt));
   data.tokenizer_config_json = R"({"tokenizer_class": "GGUF"})";
   for (const auto& [ours, theirs] : {std::pair{"bos_token", "bos"},
                                      {"eos_token", "eos"},

@@ -10,6 +10,7 @@ Activity& Activity::operator+=(const Activity& more) {
   cached_tokens += more.cached_tokens;
   generated_tokens += more.generated_tokens;
   kv_bytes += more.kv_bytes;
+  embeddings += more.embeddings;
   return *this;
 }
 

@@ -18,6 +18,7 @@ struct Activity {
   int64_t cached_tokens = 0;
   int64_t generated_tokens = 0;
   int64_t kv_bytes = 0;
+  int64_t embeddings = 0;  // inputs turned into vectors, which only the metrics show
 
   Activity& operator+=(const Activity& more);
 };

@@ -54,12 +54,13 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
   out.set_revision(model.location.revision);
   out.set_path(SendableText(model.location.folder.native()));
   out.set_architecture(model.spec.architecture);
+  if (model.embedding) out.set_embedding_dimensions(model.embedding->dimensions);
   out.set_parameters(CountParameters(model.spec));
   // A Hub model may have been opened before its weights came.
   out.set_disk_bytes(model.location.revision.empty() ? model.location.bytes
                                                      : BytesInUse(model.location.folder));
   out.set_context_tokens(core.devices.ContextFor(model.spec, model.options));
-  out.set_chat(model.has_chat_template);
+  out.set_chat(model.has_chat_template && !model.embedding);
   out.set_tools(model.capabilities.calls.has_value());
   out.set_reasoning(model.capabilities.reasoning);
   out.set_infill(model.capabilities.infill != nullptr);

@@ -4,6 +4,7 @@
 #include "daemon/chat/scoring.h"
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/convert.h"
+#include "daemon/rpc/embed_call.h"
 #include "daemon/rpc/generate_messages.h"
 #include "daemon/rpc/services.h"
 #include "daemon/rpc/status_text.h"
@@ -120,6 +121,13 @@ class InferenceService final : public v1::InferenceService::CallbackService {
       response->set_fallback_reason(SendableStatusText(scores.fallback_reason));
       return absl::OkStatus();
     });
+  }
+
+  grpc::ServerUnaryReactor* Embed(grpc::CallbackServerContext* context,
+                                  const v1::EmbedRequest* request,
+                                  v1::EmbedResponse* response) override {
+    return RunUnary(connection_, context,
+                    [=, this](Call& call) { return RunEmbed(core_, call, *request, *response); });
   }
 
  private:

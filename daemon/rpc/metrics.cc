@@ -22,6 +22,7 @@ constexpr ActivityMetric kActivityMetrics[] = {
     {"cached_tokens_total", "counter", "Prompt tokens that a cache held.",
      &Activity::cached_tokens},
     {"generated_tokens_total", "counter", "Tokens of replies.", &Activity::generated_tokens},
+    {"embeddings_total", "counter", "Inputs turned into vectors.", &Activity::embeddings},
 };
 
 void WriteState(const Core& core, PrometheusText& out) {

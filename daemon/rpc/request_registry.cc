@@ -66,6 +66,16 @@ void TrackedRequest::AddGeneratedTokens(int count) {
   }
 }
 
+void TrackedRequest::AddEmbedding(int tokens, int cached_tokens) {
+  const std::lock_guard lock(registry_.mutex_);
+  prompt_counted_ += tokens;
+  info_.progress = Progress{.stage = Progress::Stage::kReadingPrompt,
+                            .done = prompt_counted_,
+                            .total = info_.prompt_tokens};
+  Count(
+      {.computed_tokens = tokens - cached_tokens, .cached_tokens = cached_tokens, .embeddings = 1});
+}
+
 void TrackedRequest::Count(const Activity& more) {
   *app_ += more;
   if (model_ != nullptr) *model_ += more;

@@ -64,6 +64,9 @@ class TrackedRequest {
 
   void AddGeneratedTokens(int count);
 
+  // After Start(): the next `tokens` of the prompt were one input, whose vector is ready.
+  void AddEmbedding(int tokens, int cached_tokens);
+
  private:
   friend class RequestRegistry;
 

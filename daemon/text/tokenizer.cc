@@ -30,14 +30,23 @@ absl::StatusOr<std::shared_ptr<const Tokenizer>> Tokenizer::Create(const Tokeniz
                    "tokenizer.json starts texts with a token that it lacks; get the model again");
     }
   }
-  return std::shared_ptr<const Tokenizer>(
-      new Tokenizer(std::move(handle), std::move(vocabulary), std::move(recipe.start_tokens)));
+  for (const TokenId token : recipe.closing_tokens) {
+    if (!vocabulary.Contains(token)) {
+      return Error(Reason::kModelCorrupt,
+                   "tokenizer.json ends texts with a token that it lacks; get the model again");
+    }
+  }
+  return std::shared_ptr<const Tokenizer>(new Tokenizer(std::move(handle), std::move(vocabulary),
+                                                        std::move(recipe.start_tokens),
+                                                        std::move(recipe.closing_tokens)));
 }
 
-Tokenizer::Tokenizer(Handle handle, Vocabulary vocabulary, std::vector<TokenId> start_tokens)
+Tokenizer::Tokenizer(Handle handle, Vocabulary vocabulary, std::vector<TokenId> start_tokens,
+                     std::vector<TokenId> closing_tokens)
     : handle_(std::move(handle)),
       vocabulary_(std::move(vocabulary)),
-      start_tokens_(std::move(start_tokens)) {}
+      start_tokens_(std::move(start_tokens)),
+      closing_tokens_(std::move(closing_tokens)) {}
 
 absl::StatusOr<std::vector<TokenId>> Tokenizer::Encode(std::string_view text, bool start) const {
   ASSIGN_OR_RETURN(std::vector<TokenId> tokens, Run({.text = ToBridge(text), .start = start}));

@@ -51,16 +51,21 @@ class Tokenizer {
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] const GrammarCompiler& grammars() const { return grammars_; }
 
+  // What the model's files put before and after a whole text. Only embedding uses the second.
+  [[nodiscard]] std::span<const TokenId> start_tokens() const { return start_tokens_; }
+  [[nodiscard]] std::span<const TokenId> closing_tokens() const { return closing_tokens_; }
+
  private:
   using Handle = std::unique_ptr<AnelmTokenizer, void (*)(AnelmTokenizer*)>;
 
-  Tokenizer(Handle handle, Vocabulary vocabulary, std::vector<TokenId> start_tokens);
+  Tokenizer(Handle handle, Vocabulary vocabulary, std::vector<TokenId> start_tokens,
+            std::vector<TokenId> closing_tokens);
 
   [[nodiscard]] absl::StatusOr<std::vector<TokenId>> Run(const AnelmEncodeRequest& request) const;
 
   Handle handle_;
   Vocabulary vocabulary_;
-  std::vector<TokenId> start_tokens_;
+  std::vector<TokenId> start_tokens_, closing_tokens_;
   GrammarCompiler grammars_{vocabulary_};
 };
 

@@ -277,11 +277,14 @@ absl::StatusOr<DecoderRules> ReadDecoder(const Json& decoder) {
   return rules;
 }
 
-std::vector<TokenId> StartTokens(const Json& post_processor) {
+// What it puts `after` a text, or else before.
+std::vector<TokenId> FramingTokens(const Json& post_processor, bool after) {
   std::vector<TokenId> tokens;
   for (const Json& stage : Stages(post_processor, "processors")) {
+    bool past_text = false;
     for (const Json& piece : At(stage, "single")) {
-      if (!piece.contains("SpecialToken")) break;
+      past_text = past_text || !piece.contains("SpecialToken");
+      if (past_text != after || !piece.contains("SpecialToken")) continue;
       const std::string name(TextOf(At(At(piece, "SpecialToken"), "id")));
       for (const Json& id : At(At(At(stage, "special_tokens"), name.c_str()), "ids")) {
         const bool fits = id.is_number_unsigned() && id.get<uint64_t>() <= INT32_MAX;
@@ -313,7 +316,8 @@ absl::StatusOr<TokenizerRecipe> MakeTokenizerRecipe(const TokenizerData& data,
   ASSIGN_OR_RETURN(DecoderRules decoder, ReadDecoder(At(file, "decoder")));
   return TokenizerRecipe{.json = recipe.dump(-1, ' ', false, Json::error_handler_t::replace),
                          .decoder = std::move(decoder),
-                         .start_tokens = StartTokens(At(file, "post_processor"))};
+                         .start_tokens = FramingTokens(At(file, "post_processor"), false),
+                         .closing_tokens = FramingTokens(At(file, "post_processor"), true)};
 }
 
 }  // namespace anelmd

@@ -16,7 +16,8 @@ namespace anelmd {
 struct TokenizerRecipe {
   std::string json;  // for anelm_tokenizer_new()
   DecoderRules decoder;
-  std::vector<TokenId> start_tokens;  // what the post-processor puts before a text
+  std::vector<TokenId> start_tokens;    // what the post-processor puts before a text
+  std::vector<TokenId> closing_tokens;  // and after it
 };
 
 absl::StatusOr<TokenizerRecipe> MakeTokenizerRecipe(const TokenizerData& data,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "tests/support/status_matchers.h"
@@ -27,6 +28,23 @@ std::vector<float> BackendConformance::Alone(std::span<const TokenId> tokens, in
 }
 
 namespace {
+
+// Every position's final hidden state, computed alone in steps of at most `chunk`.
+std::vector<float> StatesOf(Backend& backend, std::span<const TokenId> tokens, int chunk) {
+  const SequenceId sequence = backend.Open();
+  std::vector<float> states;
+  while (!tokens.empty()) {
+    const int count =
+        std::min({chunk, backend.info().rows_per_step, static_cast<int>(tokens.size())});
+    const StepEntry entry{
+        .sequence = sequence, .tokens = tokens.first(count), .hidden_rows = count};
+    const float* hidden = Must(backend.Step({&entry, 1})).hidden;
+    states.insert(states.end(), hidden, hidden + count * backend.info().hidden_size);
+    tokens = tokens.subspan(count);
+  }
+  backend.Close(sequence);
+  return states;
+}
 
 TEST_P(BackendConformance, EveryFamilyMatchesTransformers) {
   for (const std::string& name : TinyModelNames()) {
@@ -99,6 +117,58 @@ TEST_P(BackendConformance, SequencesThatShareStepsGetWhatTheyGetAlone) {
       }
     }
     std::erase_if(streams, [](const Stream& s) { return s.done == std::ssize(s.tokens); });
+  }
+}
+
+// The head has more rows than a state has values, so only the right state gives these logits.
+TEST_P(BackendConformance, HiddenStatesGiveTheLogitsOfTransformers) {
+  if (backend_->info().hidden_size == 0) {
+    const StepEntry entry{.sequence = backend_->Open(),
+                          .tokens = std::span(model_.tokens).first(1),
+                          .hidden_rows = 1};
+    EXPECT_TRUE(FailsWith(backend_->Step({&entry, 1}), Reason::kInvalidRequest));
+    return;
+  }
+  for (const std::string& name : TinyModelNames()) {
+    const TinyModel model(name);
+    const auto backend = GetParam().make(model, ledger_);
+    const int width = model.spec.hidden_size;
+    ASSERT_EQ(backend->info().hidden_size, width);
+    std::vector<float> head(static_cast<size_t>(model.spec.vocab_size) * width);
+    ASSERT_TRUE(IsOk(model.weights.head.value_or(model.weights.embedding).ReadRows(0, head)));
+    const std::vector<float> states = StatesOf(*backend, model.tokens, 48);
+    std::vector<float> logits;
+    for (auto state = states.begin(); state != states.end(); state += width) {
+      for (auto row = head.begin(); row != head.end(); row += width) {
+        logits.push_back(std::inner_product(row, row + width, state, 0.0F));
+      }
+    }
+    EXPECT_LT(RelativeError(logits, model.expected_logits), GetParam().tolerance) << name;
+  }
+}
+
+TEST_P(BackendConformance, HiddenStatesAndLogitsShareStepsUnchanged) {
+  const size_t width = backend_->info().hidden_size;
+  if (width == 0) return;
+  const size_t vocabulary = backend_->info().vocab_size;
+  const auto tokens = model_.RandomTokens(9, 13);
+  const std::vector<float> states = StatesOf(*backend_, tokens, 2);
+  const std::vector<float> logits = Alone(tokens);
+  std::vector<StepEntry> entries;
+  for (const auto& [logit_rows, hidden_rows] : {std::pair{0, 3}, {2, 0}, {0, 0}, {1, 9}, {4, 2}}) {
+    entries.push_back({backend_->Open(), tokens, logit_rows, nullptr, hidden_rows});
+  }
+  const Logits step = Must(backend_->Step(entries));
+  const float* state = step.hidden;
+  int row = 0;
+  for (const StepEntry& entry : entries) {
+    for (int back = entry.hidden_rows; back > 0; --back, state += width) {
+      EXPECT_TRUE(Same({state, width}, std::span(states).last(back * width).first(width)));
+    }
+    for (int back = entry.logit_rows; back > 0; --back) {
+      EXPECT_TRUE(
+          Same(step.Row(row++), std::span(logits).last(back * vocabulary).first(vocabulary)));
+    }
   }
 }
 
@@ -199,6 +269,7 @@ TEST_P(BackendConformance, MalformedStepsAreRefusedAndChangeNothing) {
        std::vector<std::vector<StepEntry>>{{},
                                            {{sequence, {}, 0}},
                                            {{sequence, two, 3}},
+                                           {{sequence, two, 0, nullptr, 3}},
                                            {{sequence, unknown, 1}},
                                            {{sequence, negative, 1}},
                                            {{sequence, too_many, 1}},

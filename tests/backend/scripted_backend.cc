@@ -89,9 +89,18 @@ absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries)
       row[std::max(next, 0)] = next < 0 ? NAN : 50.0F;
     }
   }
+  hidden_.clear();
+  for (const StepEntry& entry : entries) {
+    const std::span<const TokenId> tokens = sequences_.at(entry.sequence).tokens;
+    for (int back = entry.hidden_rows - 1; back >= 0; --back) {
+      const TokenId next = script_(tokens.first(tokens.size() - back));
+      hidden_.resize(hidden_.size() + info_.hidden_size, next < 0 ? NAN : static_cast<float>(next));
+    }
+  }
   ++steps;
   rows_computed += rows;
-  return Logits{logits_.data(), static_cast<size_t>(info_.vocab_size), info_.vocab_size};
+  return Logits{logits_.data(), static_cast<size_t>(info_.vocab_size), info_.vocab_size,
+                hidden_.data()};
 }
 
 absl::StatusOr<std::vector<std::byte>> ScriptedBackend::Export(SequenceId sequence, int begin,

@@ -12,7 +12,8 @@
 namespace anelmd::test {
 
 // A backend with no weights, whose logits favour whatever token a script names. Each token that it
-// holds costs one byte of the ledger, which forks share.
+// holds costs one byte of the ledger, which forks share. Given a hidden size, every value of a
+// hidden state is the id of that token.
 class ScriptedBackend final : public Backend {
  public:
   // The token to follow `history`. A negative one gives NaN logits.
@@ -61,7 +62,7 @@ class ScriptedBackend final : public Backend {
   Script script_;
   std::map<SequenceId, Sequence> sequences_;
   uint64_t last_id_ = 0;
-  std::vector<float> logits_;
+  std::vector<float> logits_, hidden_;
 };
 
 }  // namespace anelmd::test

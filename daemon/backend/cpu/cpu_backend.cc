@@ -31,7 +31,8 @@ BackendInfo Describe(const PackedModel& model) {
           .logit_rows_per_step = Decoder::kMaxLogitRows,
           .sequences_per_step = Decoder::kMaxLogitRows,
           .shared_prefill_rows = 8,
-          .doubling_depth = DoublingDepth(model)};
+          .doubling_depth = DoublingDepth(model),
+          .hidden_size = model.spec.hidden_size};
 }
 
 class CpuBackend final : public PagedBackend {

@@ -89,6 +89,7 @@ absl::StatusOr<Logits> Decoder::Forward(std::span<const PagedEntry> entries) {
     }
     RunLayer(layer, entries);
   }
+  GatherHidden(entries);
   return ComputeLogits();
 }
 
@@ -118,12 +119,12 @@ void Decoder::Embed(int row) {
   }
 }
 
-// Once the last layer's keys and values are written, only rows with logits have more to do.
+// Once the last layer's keys and values are written, only rows with a result have more to do.
 void Decoder::KeepLogitRows(std::span<const PagedEntry> entries) {
   rows_ = 0;
   int end = 0;
   for (size_t i = 0; i < entries.size(); ++i) {
-    const int kept = entries[i].logit_rows;
+    const int kept = std::max(entries[i].logit_rows, entries[i].hidden_rows);
     end += queries_[i].positions;
     queries_[i].first_position += queries_[i].positions - kept;
     queries_[i].positions = kept;
@@ -198,6 +199,32 @@ void Decoder::FeedForward(const PackedLayer& layer) {
                });
 }
 
+// Takes the final hidden states that were asked for, and leaves only the rows with logits.
+void Decoder::GatherHidden(std::span<const PagedEntry> entries) {
+  const int width = spec_.hidden_size;
+  float* state = scratch_.front().row.Row(0);
+  final_states_.clear();
+  rows_ = 0;
+  int row = 0;
+  for (const PagedEntry& entry : entries) {
+    for (int left = std::max(entry.logit_rows, entry.hidden_rows); left > 0; --left, ++row) {
+      if (left <= entry.hidden_rows) {
+        for (int i = 0; i < width; ++i) state[i] = hidden_.Row(row)[i] + delta_.Row(row)[i];
+        if (!Normalize(state, model_->final_norm, state)) {
+          state[0] = std::numeric_limits<float>::quiet_NaN();
+        }
+        final_states_.insert(final_states_.end(), state, state + width);
+      }
+      if (left > entry.logit_rows) continue;
+      if (row != rows_) {
+        std::copy_n(hidden_.Row(row), width, hidden_.Row(rows_));
+        std::copy_n(delta_.Row(row), width, delta_.Row(rows_));
+      }
+      ++rows_;
+    }
+  }
+}
+
 Logits Decoder::ComputeLogits() {
   std::array<bool, kMaxLogitRows> finite{};
   ForEachRow(
@@ -208,7 +235,7 @@ Logits Decoder::ComputeLogits() {
   for (int row = 0; row < rows_; ++row) {
     if (!finite[row]) logits_.Row(row)[0] = std::numeric_limits<float>::quiet_NaN();
   }
-  return {logits_.Row(0), logits_.stride(), spec_.vocab_size};
+  return {logits_.Row(0), logits_.stride(), spec_.vocab_size, final_states_.data()};
 }
 
 bool Decoder::AddAndNormalize(int row, std::span<const float> gain, Scratch& scratch) {

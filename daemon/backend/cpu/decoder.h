@@ -45,6 +45,7 @@ class Decoder {
   void RunLayer(int index, std::span<const PagedEntry> entries);
   void PlaceHeads(int layer, int row, Scratch& scratch);
   void FeedForward(const PackedLayer& layer);
+  void GatherHidden(std::span<const PagedEntry> entries);
   Logits ComputeLogits();
 
   // Adds the last block's output to a hidden row, and sets the input row to its norm. False if
@@ -79,6 +80,7 @@ class Decoder {
   FloatRows qkv_, attended_, logits_;
   Activations hidden_input_, attended_input_, ffn_input_;
   std::vector<Scratch> scratch_;  // by thread
+  std::vector<float> final_states_;
 };
 
 }  // namespace anelmd::cpu
