@@ -134,8 +134,8 @@ class Daemon:
         return json.loads(done.stdout)["error"]
 
     def spawn(self, *arguments, **options):
-        """Starts anelmctl, by default with pipes, and returns its Popen."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        """Starts anelmctl, by default with pipes for its output, and returns its Popen."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [ANELMCTL, *arguments_of(arguments)]
         self.clients.append(subprocess.Popen(command, **{"env": self.env, **pipes, **options}))
         return self.clients[-1]

@@ -79,7 +79,7 @@ def test_ps_shows_a_chat_as_interactive_and_cancel_ends_requests(new_daemon, lon
     flags = ("--app", "indexer", "--priority", "background", *ENDLESS)
     run = daemon.spawn("run", long_model, "Hi", *flags, bufsize=0)
     assert run.stdout.read(1) == b"x"
-    chat = daemon.spawn("chat", long_model, *ENDLESS, bufsize=0)
+    chat = daemon.spawn("chat", long_model, *ENDLESS, bufsize=0, stdin=subprocess.PIPE)
     chat.stdin.write(b"Hi\n")
     assert chat.stdout.read(1) == b"x"
 

@@ -13,7 +13,9 @@
 #include "tools/anelmctl/line_reader.h"
 #include "tools/anelmctl/render.h"
 #include "tools/anelmctl/reply_output.h"
+#include "tools/anelmctl/reply_request.h"
 #include "tools/anelmctl/signals.h"
+#include "tools/anelmctl/tool_calls.h"
 
 namespace anelmctl {
 namespace {
@@ -21,11 +23,14 @@ namespace {
 using anelm::Reason;
 
 constexpr std::string_view kFence = R"(""")";
-constexpr std::string_view kHelp = R"(/undo   Take back your last message and its reply
-/clear  Forget the conversation, but not its system message
-/stats  Show the last reply's tokens and speed
-/help   Show this
-/exit   Leave, as Ctrl-D does
+constexpr std::string_view kHelp = R"(/undo     Take back your last message and its reply
+/clear    Forget the conversation, but not its system message
+/think    Have the model think before it answers, if it can
+/nothink  Have it answer at once
+/stats    Show the last reply's tokens and speed
+/help     Show this
+/exit     Leave, as Ctrl-D does
+After a tool call, the prompt shows the tool's name, and what you type is its result.
 Ctrl-C stops a reply. For several lines, paste them or put them between """ and """.)";
 
 // "/clear" is one; "/usr/bin holds what?" is a message.
@@ -40,15 +45,23 @@ class ChatLoop {
       : arguments_(arguments),
         client_(client),
         console_(console),
-        conversation_(arguments, client, console) {}
+        options_(ReplyOptions(arguments, console)),
+        conversation_(arguments, client, console) {
+    options_.priority = options_.priority.value_or(anelm::Priority::kInteractive);
+    options_.cache_scope.clear();  // the session has it
+  }
 
   // False if a line of piped input failed, since no person saw the error.
   bool Run() {
     const SignalHandler handler([this](int signal) { OnSignal(signal); });
     if (reader_.interactive()) console_.Note("Type a message, or /help. Ctrl-D leaves.");
+    Await(conversation_.Awaited({}));
+    for (const anelm::ToolCall& call : awaited_) {
+      console_.Note("Waiting for the result of " + CallLine(call).value_or(call.name));
+    }
     bool succeeded = true;
     for (std::string line; fatal_signal_ == 0;) {
-      const LineReader::Outcome outcome = reader_.Read(">>> ", line);
+      const LineReader::Outcome outcome = reader_.Read(Prompt().c_str(), line);
       if (outcome == LineReader::Outcome::kEnd) break;
       if (outcome == LineReader::Outcome::kInterrupted) {
         if (reader_.interactive() && fatal_signal_ == 0) console_.Note("(Ctrl-D or /exit leaves)");
@@ -56,6 +69,10 @@ class ChatLoop {
       }
       if (Trimmed(line) == "/exit") break;
       if (!Try(line)) succeeded = false;
+    }
+    if (!results_.empty()) {
+      console_.Note("[the results were not sent, since a call still lacks its own]");
+      succeeded = false;
     }
     return succeeded || reader_.interactive();
   }
@@ -69,6 +86,15 @@ class ChatLoop {
     anelm::CancelToken cancel;
     std::optional<anelm::Session> speaking;  // set once the reply has begun
   };
+
+  [[nodiscard]] std::string Prompt() const {
+    return awaited_.empty() ? ">>> " : OneLine(awaited_[results_.size()].name) + " gives> ";
+  }
+
+  void Await(std::vector<anelm::ToolCall> calls) {
+    awaited_ = std::move(calls);
+    results_.clear();
+  }
 
   void OnSignal(int signal) {
     if (signal != SIGINT) fatal_signal_ = signal;
@@ -123,13 +149,14 @@ class ChatLoop {
       if (IsCommand(trimmed)) {
         Obey(trimmed, cancel);
       } else if (!Trimmed(message).empty()) {
-        TakeTurn(message, cancel);
+        Say(message, cancel);
       }
     } catch (const anelm::Error& error) {
-      EndLine();
+      if (printer_) printer_->EndLine();
       succeeded = cancel.cancelled();
       Explain(error, cancel.cancelled());
     }
+    printer_.reset();
     SetWork(std::nullopt);
     return succeeded;
   }
@@ -143,6 +170,7 @@ class ChatLoop {
     if (error.reason() == Reason::kContextOverflow) console_.Note("/undo or /clear makes room.");
     if (error.reason() == Reason::kSessionNotFound) {
       conversation_.Lose();
+      Await({});
       console_.Note("The next message starts a new conversation.");
     }
   }
@@ -156,45 +184,63 @@ class ChatLoop {
     } else if (command == "/undo") {
       console_.Note(conversation_.Undo({.cancel = cancel}) ? "Undone."
                                                            : "There is nothing to undo.");
+      Await(conversation_.Awaited({.cancel = cancel}));
     } else if (command == "/clear") {
       conversation_.Clear({.cancel = cancel});
+      Await({});
       console_.Note("Cleared.");
+    } else if (command == "/think" || command == "/nothink") {
+      options_.reasoning.enabled = command == "/think";
+      console_.Note(command == "/think" ? "Thinking is on." : "Thinking is off.");
     } else {
       throw BadInput(fmt::format("there is no command {}; /help lists them", command));
     }
   }
 
-  void TakeTurn(const std::string& message, const anelm::CancelToken& cancel) {
+  // A message, or the result of the next call that awaits one.
+  void Say(const std::string& text, const anelm::CancelToken& cancel) {
+    if (awaited_.empty()) {
+      TakeTurn(text, options_, cancel);
+      return;
+    }
+    results_.push_back(text);
+    if (results_.size() < awaited_.size()) return;
+    // Were a call required here too, the model could never answer.
+    anelm::GenerateOptions options = options_;
+    options.tool_use.name.clear();
+    if (options.tool_use.choice == anelm::ToolChoice::kRequired) options.tool_use.choice.reset();
+    TakeTurn(ResultMessages(awaited_, std::exchange(results_, {})), options, cancel);
+  }
+
+  void TakeTurn(const anelm::Input& input, const anelm::GenerateOptions& options,
+                const anelm::CancelToken& cancel) {
     anelm::CallOptions call = console_.WithProgress();
     call.cancel = cancel;
     const anelm::Session session = conversation_.Open(call);
-    anelm::GenerateOptions options = arguments_.generate;
-    options.priority = options.priority.value_or(anelm::Priority::kInteractive);
-    options.cache_scope.clear();  // the session has it
-    anelm::Reply reply = session.Send(message, options, call);
+    anelm::Reply reply = session.Send(input, options, call);
+    ReplyPrinter& printer = printer_.emplace(arguments_, client_, console_);
+    bool begun = false;
     for (const anelm::Delta& delta : reply) {
-      if (!std::exchange(replying_, true)) SetWork(Work{.cancel = cancel, .speaking = session});
-      PrintDelta(console_, delta);
+      if (!std::exchange(begun, true)) SetWork(Work{.cancel = cancel, .speaking = session});
+      printer.Print(delta);
     }
-    last_ = reply.Wait();
-    replying_ = true;
-    EndLine();
-    PrintEnding(arguments_, client_, console_, *last_);
+    const anelm::GenerateResult& result = last_.emplace(reply.Wait());
+    Await({});
+    if (result.finish_reason == anelm::FinishReason::kToolCalls) Await(result.tool_calls);
+    printer.Finish(result, /*end_line=*/true);
     if (reader_.interactive()) console_.Note("");
-  }
-
-  // Even in a pipe, each reply ends its own line.
-  void EndLine() {
-    if (std::exchange(replying_, false) && !console_.json()) console_.Print("\n");
   }
 
   const Arguments& arguments_;
   const anelm::Client& client_;
   Console& console_;
+  anelm::GenerateOptions options_;
   Conversation conversation_;
   LineReader reader_;
   std::optional<anelm::GenerateResult> last_;
-  bool replying_ = false;
+  std::optional<ReplyPrinter> printer_;  // of the reply under way
+  std::vector<anelm::ToolCall> awaited_;
+  std::vector<std::string> results_;  // of the first of those calls, but never of all
 
   std::atomic<int> fatal_signal_ = 0;
   std::mutex mutex_;  // guards `work_`
@@ -204,6 +250,9 @@ class ChatLoop {
 }  // namespace
 
 int Chat(const Arguments& arguments, const anelm::Client& client, Console& console) {
+  if (arguments.schema == "-" || arguments.grammar_file == "-" || arguments.tools_file == "-") {
+    throw UsageError("a chat reads its messages from standard input; name a file in place of -");
+  }
   bool succeeded = false;
   int signal = 0;
   {  // A signal's exit runs no destructor, so the session must go first.

@@ -21,6 +21,12 @@ struct ServiceOptions {
   int32_t min_free_gib = 2;
 };
 
+// A text as it was typed, or the path of a file that holds it.
+struct TextOrFile {
+  std::string value;
+  bool is_file = false;
+};
+
 // The command line. Each command reads the fields that it has flags for.
 struct Arguments {
   anelm::ClientOptions client = {.reconnect_timeout = {}};  // a command reports what it meets
@@ -34,12 +40,22 @@ struct Arguments {
   anelm::GenerateOptions generate;
   ServiceOptions service;
   bool raw = false;
-  bool no_think = false;
   bool stats = false;
   bool skip_special = false;
   bool all = false;
 
+  // For replies and `embed`.
+  std::vector<std::string> files;
+  std::optional<std::string> schema;  // a path, or the schema itself
+  std::optional<std::string> grammar_file;
+  std::optional<std::string> tools_file;
+  std::vector<TextOrFile> results;
+  std::optional<TextOrFile> suffix;
+  anelm::EmbedOptions embed;
+  bool lines = false;
+
   // For sessions.
+  bool no_think = false;
   std::string new_name;
   std::optional<anelm::SessionPoint> point;
   std::string range;
@@ -73,6 +89,7 @@ Command Chat;
 Command Tokenize;
 Command Detokenize;
 Command Score;
+Command Embed;
 Command Perplexity;
 
 Command CreateSession;

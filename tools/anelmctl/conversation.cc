@@ -7,8 +7,9 @@
 
 #include "tools/anelmctl/default_model.h"
 #include "tools/anelmctl/failure.h"
-#include "tools/anelmctl/input.h"
 #include "tools/anelmctl/render.h"
+#include "tools/anelmctl/reply_request.h"
+#include "tools/anelmctl/tool_calls.h"
 
 namespace anelmctl {
 namespace {
@@ -23,14 +24,13 @@ std::vector<anelm::Message> OpeningOf(const anelm::SessionInfo& session) {
 }
 
 // The flag that asks for something else than the session has; empty if there is none.
-std::string_view ContraryFlag(const Arguments& arguments, const anelm::SessionInfo& session) {
+std::string_view ContraryFlag(const Arguments& arguments, const anelm::SessionOptions& wanted,
+                              const anelm::SessionInfo& session) {
   const std::vector<anelm::Message> opening = OpeningOf(session);
-  anelm::TemplateOptions without_thinking = session.options;
-  DisableThinking(without_thinking);
   const std::string& scope = arguments.generate.cache_scope;
   if (arguments.system && (opening.empty() || opening[0].text != *arguments.system))
     return "--system";
-  if (arguments.no_think && without_thinking != session.options) return "--no-think";
+  if (arguments.tools_file && wanted.options.tools != session.options.tools) return "--tools";
   if (arguments.overflow && arguments.overflow != session.overflow) return "--overflow";
   if (!scope.empty() && scope != session.cache_scope) return "--cache-scope";
   return "";
@@ -40,10 +40,7 @@ std::string_view ContraryFlag(const Arguments& arguments, const anelm::SessionIn
 
 anelm::SessionOptions NewSession(const Arguments& arguments, const std::string& name,
                                  Console& console) {
-  anelm::Chat chat;
-  if (arguments.messages_file) chat = ReadMessagesFile(console, *arguments.messages_file).chat;
-  if (arguments.system)
-    chat.messages.insert(chat.messages.begin(), anelm::Message::System(*arguments.system));
+  anelm::Chat chat = OpeningChat(arguments, console).chat;
   if (arguments.no_think) DisableThinking(chat.options);
   return {.name = name,
           .kind = arguments.token_session ? anelm::SessionKind::kTokens : anelm::SessionKind::kChat,
@@ -76,6 +73,11 @@ Conversation::~Conversation() {
 anelm::Session Conversation::Open(const anelm::CallOptions& call) {
   if (!session_) session_ = client_.CreateSession(model_, beginning_, call);
   return *session_;
+}
+
+std::vector<anelm::ToolCall> Conversation::Awaited(const anelm::CallOptions& call) {
+  if (!session_ || beginning_.options.tools.empty()) return {};
+  return AwaitedCalls(session_->Get(call).messages);
 }
 
 bool Conversation::Undo(const anelm::CallOptions& call) {
@@ -111,7 +113,7 @@ bool Conversation::Resume(const Arguments& arguments, Console& console) {
   }
   anelm::SessionInfo info = session_->Get();
   const std::string name = OneLine(beginning_.name);
-  if (const std::string_view flag = ContraryFlag(arguments, info); !flag.empty()) {
+  if (const std::string_view flag = ContraryFlag(arguments, beginning_, info); !flag.empty()) {
     throw BadInput(fmt::format(
         "session '{}' did not begin with this {}; leave the flag out, or choose another name", name,
         flag));

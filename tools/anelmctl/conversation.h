@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "tools/anelmctl/commands.h"
 
@@ -25,6 +26,9 @@ class Conversation {
 
   // The session, which begins anew after Lose().
   anelm::Session Open(const anelm::CallOptions& call);
+
+  // The tool calls that it ends with, which await their results.
+  std::vector<anelm::ToolCall> Awaited(const anelm::CallOptions& call);
 
   // Drops the last turn. False if there is none.
   bool Undo(const anelm::CallOptions& call);

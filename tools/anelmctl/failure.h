@@ -25,6 +25,16 @@ inline anelm::Error BadInput(const std::string& message) {
   return {anelm::Code::kInvalidArgument, anelm::Reason::kInvalidRequest, message};
 }
 
+// Gives what `parse` does. Its failure is said to be that of `name`, such as a file's.
+template <typename Parse>
+auto About(const std::string& name, Parse parse) {
+  try {
+    return parse();
+  } catch (const anelm::Error& error) {
+    throw BadInput(name + ": " + error.what());
+  }
+}
+
 inline anelm::Error IoFailure(const std::string& message) {
   return {anelm::Code::kFailedPrecondition, anelm::Reason::kIoFailed, message};
 }

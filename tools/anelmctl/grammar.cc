@@ -74,25 +74,63 @@ void AddReplyOptions(Syntax command) {
       .Group(kSamplingGroup);
 }
 
+void AddFiles(Syntax command, const std::string& help) {
+  std::vector<std::string>& files = command.arguments().files;
+  command.Value("--file", "FILE", help, [&](const std::string& path) { files.push_back(path); })
+      .Repeated();
+}
+
+void AddEmbed(Syntax root) {
+  anelm::EmbedOptions& options = root.arguments().embed;
+  Syntax embed = root.Add("embed", Embed, "Turn texts into vectors, one to a line",
+                          R"(  anelmctl embed Qwen/Qwen3-Embedding-0.6B "a cat" "a dog"
+  anelmctl embed ./my-model --prompt-name query "Which animals purr?"
+  anelmctl embed ./my-model --lines --dimensions 256 --json < sentences.txt)");
+  AddModel(embed);
+  embed.Words("TEXT", "Default: standard input, as one text");
+  AddFiles(embed, "Embed this file too; may be repeated");
+  embed.Flag("--lines", root.arguments().lines, "Take each line of a file or a pipe as a text");
+  embed.Value("--dimensions", "N", "Keep only the first N values",
+              [&](const std::string& text) { options.dimensions = ParseWhole<int32_t>(text, 1); });
+  embed.Text("--prompt-name", "NAME", options.prompt_name,
+             "Put this prompt of the model's before each text, such as query");
+  embed.Flag("--truncate", options.truncate, "Cut a text that is too long, in place of failing");
+  AddPriority(embed, "normal");
+}
+
 void AddRun(Syntax root) {
   Arguments& arguments = root.arguments();
   Syntax run = root.Add("run", Run, "Stream one reply",
                         R"(  anelmctl run HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
-  git diff | anelmctl run ./my-model --system "Write a commit message."
+  git diff | anelmctl run ./my-model "Write a commit message for this."
+  anelmctl run ./my-model "Who wrote this? Answer in JSON." --file mail.txt --schema person.json
+  anelmctl run ./my-model "Is it raining in Oslo?" --tools tools.json
+  anelmctl run --session trip --result "4 degrees, rain"
   anelmctl run ./my-model --raw "def fib(n):" --temperature 0 --max-tokens 64
   anelmctl run --session notes "And then?" --json
   anelmctl run ./my-model -- "--help means what?"
 
 One argument alone is the prompt if it cannot be a model's name, as "Why not?" cannot.)");
   AddModel(run, std::string("the session's, or ") + kDefaultAlias);
-  run.Text("PROMPT", "", arguments.text, "Default: standard input");
-  run.Flag("--raw", arguments.raw, "Continue the text as it is, with no chat template")
-      .Excludes(AddSystem(run))
-      .Excludes(AddMessages(run))
-      .Excludes(AddNoThink(run));
+  run.Text("PROMPT", "", arguments.text, "Follows any piped input; default: standard input");
+  AddFiles(run, "Put this file before the prompt; may be repeated");
   const Option session =
       run.Text("--session", "SESSION", arguments.session, "Take a turn in this existing session");
   AddRequestId(run).Needs(session);
+  std::vector<Option> for_chats = {AddSystem(run), AddMessages(run)};
+  const Option raw =
+      run.Flag("--raw", arguments.raw, "Continue the text as it is, with no chat template");
+  Option suffix =
+      run.Value("--suffix", "TEXT", "Fill the gap between the prompt and this text",
+                [&](const std::string& text) { arguments.suffix = TextOrFile{text, false}; });
+  Option suffix_file =
+      run.Value("--suffix-file", "FILE", "The same, from a file",
+                [&](const std::string& path) { arguments.suffix = TextOrFile{path, true}; });
+  suffix.Excludes(session).Excludes(suffix_file.Excludes(session));
+  for (const std::vector<Option>& more : {AddReplyShape(run), AddResults(run)}) {
+    for_chats.insert(for_chats.end(), more.begin(), more.end());
+  }
+  for (Option option : for_chats) option.Excludes(raw).Excludes(suffix).Excludes(suffix_file);
   AddCacheScope(run).Excludes(session);
   AddPriority(run, "normal");
   AddReplyOptions(run);
@@ -112,9 +150,9 @@ In a chat, /help lists the commands, Ctrl-C stops a reply and Ctrl-D leaves.)");
   AddPersist(chat).Needs(session);
   AddOverflow(chat);
   AddSystem(chat);
-  AddNoThink(chat);
   AddCacheScope(chat);
   AddPriority(chat, "interactive");
+  AddReplyShape(chat);
   AddReplyOptions(chat);
 }
 
@@ -130,11 +168,6 @@ Option AddModel(Syntax command, const std::string& if_absent) {
 Option AddSystem(Syntax command) {
   return command.Text("--system", "TEXT", command.arguments().system,
                       "A system message to put first");
-}
-
-Option AddNoThink(Syntax command) {
-  return command.Flag("--no-think", command.arguments().no_think,
-                      "Ask a reasoning model to answer at once");
 }
 
 Option AddMessages(Syntax command) {
@@ -203,6 +236,7 @@ void AddTextCommands(Syntax root) {
   AddNoFallback(score);
   AddCacheScope(score);
   AddPriority(score, "normal");
+  AddEmbed(root);
 }
 
 }  // namespace anelmctl

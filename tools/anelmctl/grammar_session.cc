@@ -52,7 +52,9 @@ void AddCreate(Syntax session) {
   create.Flag("--tokens", arguments.token_session, "Keep raw text, not messages")
       .Excludes(AddSystem(create))
       .Excludes(AddMessages(create))
-      .Excludes(AddNoThink(create));
+      .Excludes(AddTools(create))
+      .Excludes(create.Flag("--no-think", arguments.no_think,
+                            "Answer at once, unless a turn says --think"));
   AddOverflow(create);
   AddCacheScope(create);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +16,7 @@
 
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/render.h"
+#include "tools/anelmctl/text_file.h"
 
 namespace anelmctl {
 namespace {
@@ -45,13 +47,6 @@ std::string ReadBytes(int fd, std::string_view name) {
   return bytes;
 }
 
-std::string AsUtf8(const std::string& bytes, std::string_view name) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    throw BadInput(fmt::format("{} is UTF-16; save it as UTF-8", name));
-  }
-  return std::string(WithoutBom(bytes));
-}
-
 std::string ReadFile(const std::string& path) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
   if (!file) throw CannotRead(path);
@@ -79,16 +74,50 @@ std::string BytesOf(Console& console, const std::string& path, std::string_view 
   return ReadBytes(STDIN_FILENO, "standard input");
 }
 
+std::string NameOfFile(const std::string& path) { return path == "-" ? "standard input" : path; }
+
+std::string ExactTextOf(Console& console, const std::string& path, std::string_view what) {
+  return ToUtf8(BytesOf(console, path, what), NameOfFile(path));
+}
+
+std::string PlainTextOf(Console& console, const std::string& path, std::string_view what) {
+  return DecodeText(BytesOf(console, path, what), NameOfFile(path));
+}
+
+std::string MessageOfFile(Console& console, const std::string& path, std::string_view what) {
+  std::string text = PlainTextOf(console, path, what);
+  text.erase(text.find_last_not_of('\n') + 1);
+  return text;
+}
+
 std::string ArgumentOrStdin(Console& console, const std::optional<std::string>& argument,
                             std::string_view what) {
-  return argument ? *argument : AsUtf8(BytesOf(console, "-", what), "standard input");
+  return argument ? *argument : ExactTextOf(console, "-", what);
 }
 
 std::string MessageText(Console& console, const std::optional<std::string>& argument,
                         std::string_view what) {
-  std::string text = ArgumentOrStdin(console, argument, what);
-  if (!argument) text.erase(text.find_last_not_of("\r\n") + 1);
-  return text;
+  return argument ? *argument : MessageOfFile(console, "-", what);
+}
+
+bool HasPipedInput(Console& console) {
+  constexpr int kPatienceSeconds = 2;
+  struct stat input{};
+  if (fstat(STDIN_FILENO, &input) != 0) return false;
+  // One that is partly read belongs to another reader, such as the shell's `while read`.
+  if (S_ISREG(input.st_mode)) return lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
+  if (!S_ISFIFO(input.st_mode) && !S_ISSOCK(input.st_mode)) return false;
+  pollfd watched{.fd = STDIN_FILENO, .events = POLLIN, .revents = 0};
+  if (poll(&watched, 1, kPatienceSeconds * 1000) != 0) return true;
+  if (isatty(STDERR_FILENO) != 0) {
+    console.Note("[waiting for standard input]");
+    return true;
+  }
+  console.Note(fmt::format(
+      "[going on without standard input, which was silent for {} s; --file - waits for it, and "
+      "</dev/null does not]",
+      kPatienceSeconds));
+  return false;
 }
 
 bool CanAsk(const Console& console) {
@@ -109,13 +138,8 @@ bool Confirm(Console& console, std::string_view question) {
 }
 
 MessagesFile ReadMessagesFile(Console& console, const std::string& path) {
-  const std::string name = path == "-" ? "standard input" : path;
-  const std::string text = AsUtf8(BytesOf(console, path, "the messages as JSON"), name);
-  try {
-    return ParseMessages(text);
-  } catch (const anelm::Error& error) {
-    throw BadInput(fmt::format("{}: {}", name, error.what()));
-  }
+  const std::string text = ExactTextOf(console, path, "the messages as JSON");
+  return About(NameOfFile(path), [&] { return ParseMessages(text); });
 }
 
 std::vector<anelm::TokenId> ParseTokenIds(std::string_view text) {

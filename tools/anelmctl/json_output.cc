@@ -2,6 +2,7 @@
 
 #include <array>
 #include <ctime>
+#include <utility>
 
 #include "tools/anelmctl/render.h"
 
@@ -31,18 +32,41 @@ Json DefaultsJson(const anelm::Sampling& sampling) {
   return object;
 }
 
+Json CallsJson(const std::vector<anelm::ToolCall>& calls) {
+  Json array = Json::Array();
+  for (const anelm::ToolCall& call : calls) {
+    const Json function = Json::Object({{"name", call.name}, {"arguments", call.arguments_json}});
+    array.Append(Json::Object({{"id", call.id}, {"type", "function"}, {"function", function}}));
+  }
+  return array;
+}
+
+Json TokenJson(const anelm::TokenLogprob& token) {
+  return Json::Object({{"token_id", token.token_id},
+                       {"text", token.piece},
+                       {"bytes", std::vector<uint8_t>(token.piece.begin(), token.piece.end())},
+                       {"logprob", token.logprob}});
+}
+
+Json LogprobsJson(const std::vector<anelm::Logprobs>& places) {
+  Json array = Json::Array();
+  for (const anelm::Logprobs& place : places) {
+    Json top = Json::Array();
+    for (const anelm::TokenLogprob& token : place.top) top.Append(TokenJson(token));
+    Json object = TokenJson(place.chosen);
+    object.Set("top", std::move(top));
+    array.Append(std::move(object));
+  }
+  return array;
+}
+
 Json MessageJson(const anelm::Message& message) {
   Json object =
       Json::Object({{"id", message.id}, {"role", NameOf(message.role)}, {"content", message.text}});
   if (!message.reasoning.empty()) object.Set("reasoning_content", message.reasoning);
   if (!message.name.empty()) object.Set("name", message.name);
   if (!message.tool_call_id.empty()) object.Set("tool_call_id", message.tool_call_id);
-  std::vector<Json> calls;
-  for (const anelm::ToolCall& call : message.tool_calls) {
-    const Json function = Json::Object({{"name", call.name}, {"arguments", call.arguments_json}});
-    calls.push_back(Json::Object({{"id", call.id}, {"type", "function"}, {"function", function}}));
-  }
-  if (!calls.empty()) object.Set("tool_calls", calls);
+  if (!message.tool_calls.empty()) object.Set("tool_calls", CallsJson(message.tool_calls));
   return object;
 }
 
@@ -119,6 +143,10 @@ Json ToJson(const anelm::GenerateResult& result, bool simulated) {
       {"message_id", result.message_id},
       {"dropped_message_ids", result.dropped_message_ids},
       {"replayed", result.replayed},
+      {"tool_calls", CallsJson(result.tool_calls)},
+      {"reasoning_tokens", result.usage.reasoning_tokens},
+      {"logprobs", LogprobsJson(result.logprobs)},
+      {"warnings", result.warnings},
   });
 }
 
@@ -141,6 +169,12 @@ Json ToJson(const anelm::ScoreResult& result, double perplexity) {
                        {"fallback_reason", result.fallback_reason}});
 }
 
+Json ToJson(const anelm::Embedding& embedding) {
+  return Json::Object({{"values", embedding.values},
+                       {"token_count", embedding.token_count},
+                       {"truncated", embedding.truncated}});
+}
+
 Json ToJson(const anelm::ModelInfo& model) {
   return Json::Object({
       {"name", model.name},
@@ -151,6 +185,10 @@ Json ToJson(const anelm::ModelInfo& model) {
       {"disk_bytes", model.disk_bytes},
       {"context_tokens", model.context_tokens},
       {"chat", model.chat},
+      {"tools", model.tools},
+      {"reasoning", model.reasoning},
+      {"infill", model.infill},
+      {"embedding_dimensions", model.embedding_dimensions},
       {"default_sampling", DefaultsJson(model.default_sampling)},
       {"residency", model.residency ? ResidencyJson(*model.residency) : Json()},
   });

@@ -15,6 +15,7 @@ std::string ErrorJson(std::string_view reason, std::string_view message);
 Json ToJson(const anelm::GenerateResult& result, bool simulated);
 Json ToJson(const anelm::TokenizeResult& result);
 Json ToJson(const anelm::ScoreResult& result, double perplexity);
+Json ToJson(const anelm::Embedding& embedding);
 Json ToJson(const anelm::ModelInfo& model);
 Json ToJson(const anelm::Alias& alias);
 Json ToJson(const anelm::RequestInfo& request);

@@ -15,6 +15,7 @@
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/input.h"
 #include "tools/anelmctl/render.h"
+#include "tools/anelmctl/text_file.h"
 
 namespace anelmctl {
 
@@ -175,7 +176,18 @@ bool LineReader::ReadPlain(const char* prompt, std::string& line) {
     }
   }
   if (!byte && interactive_) std::fputs("\n", stderr);
-  if (std::exchange(at_start_, false)) line = std::string(WithoutBom(line));
+  if (std::exchange(at_start_, false)) {
+    if (IsUtf16(line) && !interactive_) {
+      // Its lines cannot be told apart by bytes, and it comes from a file, so all is read at once.
+      for (; byte && line.size() <= kMaxInputBytes; byte = NextByte()) line += *byte;
+      if (byte) throw BadInput("the input is over " + FormatBytes(kMaxInputBytes) + "; send less");
+      if (interrupted_) return false;
+      buffer_ = ToUtf8(line, "standard input");
+      consumed_ = 0;
+      return ReadPlain(prompt, line);
+    }
+    line = std::string(WithoutBom(line));
+  }
   if (line.ends_with('\r')) line.pop_back();
   return byte || !line.empty();
 }

@@ -113,7 +113,39 @@ anelm::Message ReadMessage(const Place& entry) {
   return message;
 }
 
+anelm::Tool ReadTool(const Place& tool) {
+  tool.RequireObject();
+  if (const Place function = tool["function"]; !function.absent()) {
+    function.RequireObject();
+    if (!function["name"].value.is(Kind::kString)) function["name"].Refuse("a string");
+    return {.definition_json = tool.value.Dump()};
+  }
+  Json function = Json::Object({{"name", tool["name"].String()}});
+  if (!tool["description"].absent()) function.Set("description", tool["description"].String());
+  for (const std::string_view key : {"parameters", "input_schema", "inputSchema"}) {
+    if (tool[key].absent()) continue;
+    tool[key].RequireObject();
+    function.Set("parameters", tool[key].value);
+  }
+  if (!tool["strict"].absent()) function.Set("strict", tool["strict"].value);
+  return {.definition_json = Json::Object({{"type", "function"}, {"function", function}}).Dump()};
+}
+
 }  // namespace
+
+std::vector<anelm::Tool> ParseTools(std::string_view text) {
+  const Json document = Json::Parse(text);
+  if (document.Has("name") || document.Has("function")) return {ReadTool({document, ""})};
+  const Place list{document.is(Kind::kArray) ? document : document["tools"], "tools"};
+  if (list.absent()) {
+    throw BadInput(R"(no tools; write [{"name": "weather", "parameters": {"type": "object"}}])");
+  }
+  const std::vector<Place> entries = list.Items();
+  std::vector<anelm::Tool> tools;
+  tools.reserve(entries.size());
+  for (const Place& entry : entries) tools.push_back(ReadTool(entry));
+  return tools;
+}
 
 MessagesFile ParseMessages(std::string_view text) {
   const Json document = Json::Parse(text);

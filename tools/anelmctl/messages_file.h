@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "anelm/input.h"
 
@@ -15,6 +16,10 @@ struct MessagesFile {
 // that do not shape the prompt, such as "model", are ignored. Throws anelm::Error, naming the
 // place as in "messages[2].role".
 MessagesFile ParseMessages(std::string_view text);
+
+// Reads an array of tools, an object with one as "tools", or a single tool. Each is as OpenAI has
+// it, or is a bare name, description and schema, as MCP and Anthropic have it.
+std::vector<anelm::Tool> ParseTools(std::string_view text);
 
 // Sets the template variable enable_thinking to false, and keeps the others.
 void DisableThinking(anelm::TemplateOptions& options);

@@ -7,6 +7,15 @@
 namespace anelmctl {
 namespace {
 
+std::string Capabilities(const anelm::ModelInfo& model) {
+  if (model.embedding_dimensions > 0) return "embed";
+  std::string names = model.chat ? "chat" : "raw";
+  if (model.tools) names += ",tools";
+  if (model.reasoning) names += ",think";
+  if (model.infill) names += ",infill";
+  return names;
+}
+
 std::string Details(const anelm::ModelInfo& model) {
   Rows rows = {{"name", model.name},
                {"revision", model.revision.empty() ? "-" : model.revision},
@@ -15,8 +24,14 @@ std::string Details(const anelm::ModelInfo& model) {
                {"parameters", FormatParameters(model.parameters)},
                {"size", FormatBytes(model.disk_bytes)},
                {"context", fmt::format("{} tokens", model.context_tokens)},
-               {"chat template", model.chat ? "yes" : "no (use run --raw)"},
-               {"loaded", FormatResidency(model)}};
+               {"can", Capabilities(model)}};
+  const bool embeds = model.embedding_dimensions > 0;
+  if (embeds) {
+    rows.push_back({"dimensions", std::to_string(model.embedding_dimensions)});
+  } else {
+    rows.push_back({"chat template", model.chat ? "yes" : "no (use run --raw)"});
+  }
+  rows.push_back({"loaded", FormatResidency(model)});
   if (const auto& place = model.residency) {
     rows.push_back({"weights", FormatShares(*place)});
     if (place->context_tokens > 0 && place->context_tokens < model.context_tokens) {
@@ -26,7 +41,7 @@ std::string Details(const anelm::ModelInfo& model) {
     if (!place->fallback_reason.empty()) rows.push_back({"stepped down", place->fallback_reason});
   }
   const auto add = [&](const char* name, const auto& value) {
-    if (value) rows.push_back({name, fmt::format("{}", *value)});
+    if (value && !embeds) rows.push_back({name, fmt::format("{}", *value)});
   };
   add("temperature", model.default_sampling.temperature);
   add("top-k", model.default_sampling.top_k);
@@ -37,12 +52,12 @@ std::string Details(const anelm::ModelInfo& model) {
 }
 
 std::string Listing(const std::vector<anelm::ModelInfo>& models) {
-  Rows rows = {{"NAME", "FAMILY", "PARAMS", "SIZE", "CONTEXT", "LOADED", "WEIGHTS"}};
+  Rows rows = {{"NAME", "FAMILY", "PARAMS", "SIZE", "CONTEXT", "CAN", "LOADED", "WEIGHTS"}};
   std::string notes;
   for (const anelm::ModelInfo& model : models) {
     rows.push_back({model.name, model.architecture, FormatParameters(model.parameters),
                     FormatBytes(model.disk_bytes), std::to_string(model.context_tokens),
-                    model.residency ? model.residency->backend : "no",
+                    Capabilities(model), model.residency ? model.residency->backend : "no",
                     model.residency ? FormatShares(*model.residency) : "-"});
     if (model.residency && !model.residency->fallback_reason.empty()) {
       notes += OneLine(model.name + " stepped down: " + model.residency->fallback_reason) + '\n';

@@ -10,8 +10,8 @@
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/input.h"
 #include "tools/anelmctl/json.h"
-#include "tools/anelmctl/perplexity_text.h"
 #include "tools/anelmctl/render.h"
+#include "tools/anelmctl/text_file.h"
 
 namespace anelmctl {
 namespace {

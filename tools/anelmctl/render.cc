@@ -138,6 +138,9 @@ std::string FormatStats(const anelm::GenerateResult& result, bool simulated) {
        fmt::format("{} tokens in {:.2f} s{}", usage.generated_tokens, Seconds(timings.generation),
                    Rate(usage.generated_tokens - 1, timings.generation))},
   };
+  if (usage.reasoning_tokens > 0) {
+    rows.push_back({"thought", fmt::format("{} of the reply's tokens", usage.reasoning_tokens)});
+  }
   if (usage.guessed_tokens > 0) {
     rows.push_back({"guesses", fmt::format("{} of {} were right", usage.accepted_guesses,
                                            usage.guessed_tokens)});
@@ -145,6 +148,19 @@ std::string FormatStats(const anelm::GenerateResult& result, bool simulated) {
   if (simulated)
     rows.push_back(
         {"note", "SIMULATOR, not hardware: these times say nothing about a Neural Engine"});
+  return Table(rows);
+}
+
+std::string FormatLogprobs(const std::vector<anelm::Logprobs>& places) {
+  Rows rows = {{"ID", "TOKEN", " LOGPROB"}};
+  if (!places.empty() && !places.front().top.empty()) rows.front().emplace_back("LIKELIEST");
+  for (const auto& [chosen, top] : places) {
+    rows.push_back({std::to_string(chosen.token_id), '"' + chosen.piece + '"',
+                    fmt::format("{:8.4f}", chosen.logprob)});
+    for (const anelm::TokenLogprob& other : top) {
+      rows.back().push_back(fmt::format("\"{}\" {:.2f}", other.piece, other.logprob));
+    }
+  }
   return Table(rows);
 }
 
@@ -196,7 +212,7 @@ std::string_view NameOf(anelm::Outcome outcome) {
 }
 
 std::string_view NameOf(anelm::FinishReason reason) {
-  constexpr std::string_view kNames[] = {"unknown", "stop", "length", "interrupted"};
+  constexpr std::string_view kNames[] = {"unknown", "stop", "length", "interrupted", "tool_calls"};
   return kNames[static_cast<int>(reason)];
 }
 
@@ -224,6 +240,11 @@ std::string_view NameOf(anelm::Stage stage) {
   constexpr std::string_view kNames[] = {"unknown", "downloading", "loading",
                                          "reading", "compiling",   "checking"};
   return kNames[static_cast<int>(stage)];
+}
+
+std::string_view NameOf(anelm::ToolChoice choice) {
+  constexpr std::string_view kNames[] = {"unknown", "auto", "none", "required"};
+  return kNames[static_cast<int>(choice)];
 }
 
 std::string Table(const Rows& rows) {

@@ -30,6 +30,7 @@ std::string FormatBytes(int64_t bytes);                     // "512 B", "1.5 MiB
 std::string FormatParameters(int64_t count);                // "135M", "1.5B"
 std::string FormatSpan(std::chrono::nanoseconds span);      // "42s", "3m05s", "2h10m", "3d04h"
 std::string FormatStats(const anelm::GenerateResult& result, bool simulated);
+std::string FormatLogprobs(const std::vector<anelm::Logprobs>& places);
 std::string FormatDropped(size_t messages);
 std::string FormatResidency(const anelm::ModelInfo& model);
 std::string FormatShares(const anelm::Residency& residency);  // "12% int8, 88% int4"
@@ -43,6 +44,7 @@ std::string_view NameOf(anelm::Priority priority);
 std::string_view NameOf(anelm::Role role);
 std::string_view NameOf(anelm::SessionKind kind);
 std::string_view NameOf(anelm::Stage stage);
+std::string_view NameOf(anelm::ToolChoice choice);
 
 // Aligned lines, one for each row, with every cell passed through OneLine().
 using Rows = std::vector<std::vector<std::string>>;

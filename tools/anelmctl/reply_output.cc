@@ -3,21 +3,14 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
+#include <optional>
+#include <utility>
 
 #include "tools/anelmctl/json_output.h"
 #include "tools/anelmctl/render.h"
+#include "tools/anelmctl/tool_calls.h"
 
 namespace anelmctl {
-
-void PrintDelta(Console& console, const anelm::Delta& delta) {
-  Console::CheckReader();
-  if (console.json()) {
-    console.Settle();
-    return;
-  }
-  console.Think(delta.reasoning);
-  console.Print(delta.text);
-}
 
 bool WasSimulated(const anelm::Client& client, const anelm::GenerateResult& result) {
   if (result.backend != "ane") return false;
@@ -30,26 +23,72 @@ bool WasSimulated(const anelm::Client& client, const anelm::GenerateResult& resu
   }
 }
 
-void PrintEnding(const Arguments& arguments, const anelm::Client& client, Console& console,
-                 const anelm::GenerateResult& result) {
-  const bool simulated = (arguments.stats || console.json()) && WasSimulated(client, result);
-  if (console.json()) console.PrintLine(ToJson(result, simulated).Dump());
-  console.Settle();
+void ReplyPrinter::Print(const anelm::Delta& delta) {
+  Console::CheckReader();
+  if (console_.json()) {
+    console_.Settle();
+    return;
+  }
+  console_.Think(delta.reasoning);
+  PrintText(std::exchange(start_, "") + delta.text);
+}
+
+void ReplyPrinter::Finish(anelm::GenerateResult result, bool end_line) {
+  const bool simulated = (arguments_.stats || console_.json()) && WasSimulated(client_, result);
+  if (console_.json()) {
+    result.text.insert(0, start_);
+    console_.PrintLine(ToJson(result, simulated).Dump());
+  } else {
+    PrintText(start_);
+    PrintCalls(result);
+    if (end_line && result.tool_calls.empty()) console_.Print("\n");
+    if (!result.logprobs.empty()) console_.Note(FormatLogprobs(result.logprobs));
+  }
+  console_.Settle();
+  PrintNotes(result);
+  if (arguments_.stats) console_.Note(FormatStats(result, simulated));
+}
+
+void ReplyPrinter::EndLine() {
+  if (line_open_) PrintText("\n");
+}
+
+void ReplyPrinter::PrintText(std::string_view text) {
+  if (!text.empty()) line_open_ = text.back() != '\n';
+  console_.Print(text);
+}
+
+void ReplyPrinter::PrintCalls(const anelm::GenerateResult& result) {
+  for (const anelm::ToolCall& call : result.tool_calls) {
+    EndLine();
+    if (const std::optional<std::string> line = CallLine(call)) {
+      console_.PrintLine(*line);
+    } else {
+      console_.Note(fmt::format("[an unfinished call of {}: {}]", OneLine(call.name),
+                                OneLine(call.arguments_json)));
+    }
+  }
+}
+
+void ReplyPrinter::PrintNotes(const anelm::GenerateResult& result) {
+  for (const std::string& warning : result.warnings) console_.Note("warning: " + OneLine(warning));
   if (!result.dropped_message_ids.empty())
-    console.Note(FormatDropped(result.dropped_message_ids.size()));
-  if (result.replayed) console.Note("[the stored reply to this --request-id]");
+    console_.Note(FormatDropped(result.dropped_message_ids.size()));
+  if (result.replayed) console_.Note("[the stored reply to this --request-id]");
   if (!result.fallback_reason.empty()) {
-    console.Note(FormatFallback(result.backend, result.fallback_reason));
+    console_.Note(FormatFallback(result.backend, result.fallback_reason));
   }
   if (result.finish_reason == anelm::FinishReason::kLength) {
     const int32_t tokens = result.usage.generated_tokens;
-    const char* cause = result.context_full             ? "because the model's context is full"
-                        : arguments.generate.max_tokens ? "by --max-tokens"
-                                                        : "by the default --max-tokens";
-    console.Note(fmt::format("[cut off after {} {}]", Counted(tokens, "token"), cause));
+    const char* cause = result.context_full              ? "because the model's context is full"
+                        : arguments_.generate.max_tokens ? "by --max-tokens"
+                                                         : "by the default --max-tokens";
+    const bool only_thought =
+        !result.reasoning.empty() && result.text.empty() && result.tool_calls.empty();
+    console_.Note(fmt::format("[cut off after {} {}{}]", Counted(tokens, "token"), cause,
+                              only_thought ? ", before any answer; see --think-budget" : ""));
   }
-  if (result.finish_reason == anelm::FinishReason::kInterrupted) console.Note("[interrupted]");
-  if (arguments.stats) console.Note(FormatStats(result, simulated));
+  if (result.finish_reason == anelm::FinishReason::kInterrupted) console_.Note("[interrupted]");
 }
 
 }  // namespace anelmctl

@@ -1,4 +1,4 @@
-#include "tools/anelmctl/perplexity_text.h"
+#include "tools/anelmctl/text_file.h"
 
 #include <fmt/core.h>
 
@@ -54,9 +54,16 @@ std::string WithNewlines(std::string_view text) {
 
 }  // namespace
 
+bool IsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+}
+
+std::string ToUtf8(std::string_view bytes, std::string_view name) {
+  return IsUtf16(bytes) ? FromUtf16(bytes, name) : std::string(WithoutBom(bytes));
+}
+
 std::string DecodeText(std::string_view bytes, std::string_view name) {
-  const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
-  std::string text = utf16 ? WithNewlines(FromUtf16(bytes, name)) : WithNewlines(WithoutBom(bytes));
+  std::string text = WithNewlines(ToUtf8(bytes, name));
   if (text.find('\0') != std::string::npos) {
     throw BadInput(fmt::format("{} holds NUL bytes; save it as plain text in UTF-8", name));
   }
