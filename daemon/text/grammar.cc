@@ -57,6 +57,8 @@ Matcher::Matcher(AnelmMatcher* handle, size_t end_token)
 Matcher::Matcher(const Matcher& other)
     : Matcher(anelm_matcher_clone(other.handle_.get()), other.end_token_) {}
 
+Matcher::~Matcher() = default;
+
 absl::StatusOr<bool> Matcher::Allow(std::vector<uint32_t>& mask) {
   std::string out;
   if (!anelm_matcher_mask(handle_.get(), SinkInto(out))) return Refusal(out);

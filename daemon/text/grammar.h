@@ -22,7 +22,7 @@ class Matcher {
   Matcher(Matcher&&) noexcept = default;
   Matcher& operator=(const Matcher&) = delete;
   Matcher& operator=(Matcher&&) noexcept = default;
-  ~Matcher() = default;
+  ~Matcher();
 
   // Sets bit `token % 32` of word `token / 32` for each token that may come next, and says whether
   // the text may end here. The mask has a bit for each token of the vocabulary.

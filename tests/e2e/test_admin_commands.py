@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 from harness import MODELS, TIMEOUT
 from tiny import ENDLESS, MODEL, TURN_END, say
