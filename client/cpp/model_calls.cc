@@ -75,7 +75,9 @@ ModelInfo internal::FromProto(const v1::Model& model) {
                  .tools = model.tools(),
                  .reasoning = model.reasoning(),
                  .infill = model.infill(),
-                 .embedding_dimensions = model.embedding_dimensions()};
+                 .embedding_dimensions = model.embedding_dimensions(),
+                 .greedy_only = model.greedy_only(),
+                 .warnings = {model.warnings().begin(), model.warnings().end()}};
   if (model.has_residency()) info.residency = Read(model.residency());
   return info;
 }

@@ -23,7 +23,7 @@ enum class SequenceId : uint64_t {};
 
 // What a backend is and what it can take. Constant for its life.
 struct BackendInfo {
-  std::string name;     // "cpu" or "ane"
+  std::string name;     // "cpu", "ane" or "coreml"
   std::string weights;  // how they are held, such as "int8"
   int64_t weight_bytes = 0;
   int vocab_size = 0;

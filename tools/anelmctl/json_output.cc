@@ -189,6 +189,8 @@ Json ToJson(const anelm::ModelInfo& model) {
       {"reasoning", model.reasoning},
       {"infill", model.infill},
       {"embedding_dimensions", model.embedding_dimensions},
+      {"greedy_only", model.greedy_only},
+      {"warnings", model.warnings},
       {"default_sampling", DefaultsJson(model.default_sampling)},
       {"residency", model.residency ? ResidencyJson(*model.residency) : Json()},
   });

@@ -49,6 +49,8 @@ struct ModelInfo {
   bool reasoning = false;              // whether it can think before it answers
   bool infill = false;                 // whether it can fill a gap
   int32_t embedding_dimensions = 0;    // 0 unless it is an embedding model
+  bool greedy_only = false;            // whether it gives only its likeliest token
+  std::vector<std::string> warnings;   // its known defects, each with what to do
 };
 
 // Setting either is for admins.
@@ -67,7 +69,7 @@ struct DeleteModelOptions {
 struct Alias {
   std::string name = {};       // up to 64 letters, digits and any of "._-:"
   std::string model = {};      // in a listing, empty for a folder that the caller may not name
-  std::string backend = {};    // "auto", "ane" or "cpu"
+  std::string backend = {};    // "auto", "ane", "coreml" or "cpu"
   std::string weights = {};    // "auto", "fp16", "int8" or "int4"
   int32_t context_tokens = 0;  // a limit below the model's own
   std::optional<std::chrono::seconds> keep_alive = {};

@@ -60,7 +60,7 @@ struct GenerateResult {
   Usage usage;
   Timings timings;
   std::string model;
-  std::string backend;          // what finished it: "ane" or "cpu"
+  std::string backend;          // what finished it: "ane", "coreml" or "cpu"
   uint64_t seed = 0;            // repeats it
   std::string message_id;       // in a chat session
   std::string fallback_reason;  // why the daemon's first choice did not serve all of it, if so
