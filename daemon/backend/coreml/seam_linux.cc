@@ -1,0 +1,3 @@
+#include "daemon/backend/coreml/seam.h"
+
+const AnelmMlSeam* anelm_ml_seam() { return nullptr; }
