@@ -10,10 +10,12 @@ import threading
 import tomllib
 from pathlib import Path
 
+import embedding_model
 import fake_hub
 import harness
 import pytest
 from relay import Relay
+from scripted import scripted_model
 
 LIST = tomllib.loads((Path(__file__).parent / "scenarios.toml").read_text(encoding="utf-8"))
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "grpc_proxy")
@@ -40,13 +42,11 @@ class Stage(contextlib.ExitStack):
     """A scripted daemon with its models, and the folder and environment for a client of it."""
 
     def prepare(self, rules, socket_kind="plain", embedder=False):
-        from scripted import scripted_model
-
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="anelm-", dir="/tmp"))
         self.home = Path(folder).resolve()
         hub = self.enter_context(contextlib.closing(fake_hub.FakeHub()))
-        self.daemon = harness.Daemon(self.home, "--threads", 1, env=hub.env)
-        self.daemon.program = harness.BUILD / "tests" / "bin" / "anelmd-scripted"
+        program = harness.SCRIPTED_ANELMD
+        self.daemon = harness.Daemon(self.home, "--threads", 1, env=hub.env, program=program)
         self.callback(self.daemon.close)
         self.daemon.start()
 
@@ -56,7 +56,7 @@ class Stage(contextlib.ExitStack):
         self.daemon.ctl("alias", "chat", self.home / "local")
         self.daemon.ctl("alias", "slow", self.home / "slow")
         if embedder:
-            self.daemon.ctl("alias", "embedder", harness.MODELS / "embedder")
+            self.daemon.ctl("alias", "embedder", embedding_model.MODEL)
 
         self.proxy = self.enter_context(socket.create_server(("127.0.0.1", 0)))
         address = f"http://127.0.0.1:{self.proxy.getsockname()[1]}"
