@@ -1,16 +1,19 @@
 """Fixtures for tests that run the real anelmd and anelmctl."""
 
 import contextlib
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "replies")
 
 import fake_hub  # noqa: E402
 import harness  # noqa: E402
+import replies  # noqa: E402
+import scripted  # noqa: E402
 import stubs  # noqa: E402
 import tiny  # noqa: E402
 from managers.machine import MANAGERS, Machine  # noqa: E402
@@ -104,6 +107,49 @@ def connect(pb):
 def api(connect, daemon):
     """A stubs.Client of the shared daemon."""
     return connect(daemon)
+
+
+@pytest.fixture
+def generate(pb, connect):
+    """generate(daemon, model, input, **fields) gives a whole replies.Reply; greedy by default."""
+    clients = {}
+
+    def run(daemon, model, input, **fields):
+        if daemon not in clients:
+            clients[daemon] = connect(daemon)
+        fields.setdefault("sampling", {"temperature": 0})
+        request = pb.GenerateRequest(model=str(model), input=input, **fields)
+        return replies.collect(pb, clients[daemon].inference.Generate(request))
+
+    return run
+
+
+@pytest.fixture
+def say(generate, scripted_daemon, tmp_path_factory):
+    """say(text, family=..., tools=[...], **fields): the Reply of a model that tries to say that."""
+
+    def run(text, family="qwen3", tools=(), **fields):
+        folder = tmp_path_factory.mktemp("scripted")
+        model = scripted.scripted_model(folder, [{"when": "", "say": text}], family)
+        fields.setdefault("max_tokens", 400)
+        return generate(scripted_daemon, model, replies.chat("Hi", tools=tools), **fields)
+
+    return run
+
+
+@pytest.fixture
+def real_daemon(new_daemon):
+    """A daemon with the user's own Hugging Face cache and settings, and harness.REAL_MODEL in it."""
+    theirs = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_", "XDG_CACHE_HOME")
+    env = dict.fromkeys(("HF_HOME", "HF_HUB_OFFLINE", "XDG_CACHE_HOME"))
+    daemon = new_daemon(env=env | {k: v for k, v in os.environ.items() if k.startswith(theirs)})
+    pull = daemon.ctl("pull", harness.REAL_MODEL, "--json", check=False, timeout=1800)
+    if pull.returncode != 0:
+        out_of_reach = ("HUB_UNAVAILABLE", "MODEL_NOT_FOUND", "MODEL_GATED", "PERMISSION_DENIED")
+        assert any(reason in pull.stdout for reason in out_of_reach), pull.stderr
+        if daemon.ctl("models", harness.REAL_MODEL, check=False).returncode != 0:
+            pytest.skip(f"the real model cannot be had: {pull.stderr.strip()}")
+    return daemon
 
 
 @pytest.fixture(params=list(MANAGERS))
