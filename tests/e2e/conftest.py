@@ -139,7 +139,7 @@ def say(generate, scripted_daemon, tmp_path_factory):
 
 @pytest.fixture
 def real_daemon(new_daemon):
-    """A daemon with the user's own Hugging Face cache and settings, and harness.REAL_MODEL in it."""
+    """A daemon with the user's own Hugging Face cache and settings, and REAL_MODEL in it."""
     theirs = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_", "XDG_CACHE_HOME")
     env = dict.fromkeys(("HF_HOME", "HF_HUB_OFFLINE", "XDG_CACHE_HOME"))
     daemon = new_daemon(env=env | {k: v for k, v in os.environ.items() if k.startswith(theirs)})

@@ -1,16 +1,17 @@
 """Reasoning, log-probabilities, a given start, and filling in the middle."""
 
 import math
+from array import array
 
 import pytest
 from harness import MODELS
 from replies import chat
 from scripted import scripted_model
 from stubs import failure_of, reason_of
+from tiny import END_THINK
 
 THOUGHT = "One, two, three, four, five, six, seven, eight, nine, ten."
 REPLY = f"<think>\n{THOUGHT}\n</think>\n\n  Ten."
-HEADER = "<|im_start|>assistant\n"
 
 
 def test_a_thought_has_its_own_channel(say):
@@ -60,9 +61,10 @@ def test_a_model_that_cannot_think_ignores_the_settings(say):
 
 
 def test_log_probabilities_are_transformers(generate, daemon):
-    from tiny import expected_logits
-
-    tokens, logits = expected_logits("qwen3")
+    tokens = array("i", (MODELS / "qwen3" / "expected_tokens.i32").read_bytes())
+    rows = array("f", (MODELS / "qwen3" / "expected_logits.f32").read_bytes())
+    # The rows end with padding, which is no token.
+    logits = rows[-len(rows) // len(tokens) :][: END_THINK + 1]
     total = math.log(sum(math.exp(logit) for logit in logits))
     best = sorted(range(len(logits)), key=lambda token: -logits[token])[:5]
     # Neither the temperature nor the bias shows in them.
