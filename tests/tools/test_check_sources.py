@@ -33,7 +33,7 @@ class Clone:
         self.write("build/compile_commands.json", json.dumps([entry]))
 
     def check(self, kind):
-        tool = {"tidy": "clang-tidy-19", "macos": "zig"}[kind]
+        tool = {"tidy": "clang-tidy", "macos": "zig"}[kind]
         if not shutil.which(tool):
             pytest.skip(f"{tool} is not installed")
         places = ["--root", self.root, "--build", self.root / "build"]

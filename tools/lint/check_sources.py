@@ -19,7 +19,7 @@ from pathlib import Path
 from pass_cache import PassCache, parse_depfile
 
 TREES = ("daemon", "client", "tools", "tests")
-CLANG_TIDY = "clang-tidy-19"
+CLANG_TIDY = "clang-tidy"
 
 # The macOS compile sees these of the host's headers, and none of its C library's.
 LIBRARY_HEADERS = (
@@ -59,7 +59,7 @@ def output_of(*command: str) -> str:
 
 
 def tidy_checks(root: Path, build: Path) -> list[Check]:
-    version = output_of(CLANG_TIDY, "--version").partition("\n")[0]
+    version = output_of(CLANG_TIDY, "--version").partition("Default target")[0]
     checks = []
     for source, flags in read_flags(root, build).items():
         files = [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(root)]
