@@ -11,7 +11,7 @@ include(Targets)
 
 add_subdirectory(proto)
 add_subdirectory(daemon)
-anelm_add_folders(client/cpp tools/anelmctl tools/bench)
+anelm_add_folders(client/cpp tools/common tools/anelmctl tools/gateway tools/bench)
 
 if(ANELM_TESTS)
   enable_testing()

@@ -34,10 +34,15 @@ std::string HomeFolder() {
 
 #ifdef __APPLE__
 
+std::string UserFolder() {
+  const std::string home = HomeFolder();
+  return home.empty() ? "" : home + "/Library/Application Support/anelm";
+}
+
 std::vector<std::string> DefaultSockets() {
   std::vector<std::string> sockets;
-  if (const std::string home = HomeFolder(); !home.empty()) {
-    sockets.push_back(home + "/Library/Application Support/anelm/anelm.sock");
+  if (const std::string own = UserFolder(); !own.empty()) {
+    sockets.push_back(own + "/anelm.sock");
   }
   sockets.emplace_back("/var/run/anelm.sock");
   return sockets;
@@ -64,13 +69,18 @@ std::optional<uid_t> PeerUid(int fd) {
 
 #else
 
+std::string UserFolder() {
+  const std::string home = HomeFolder();
+  return home.empty() ? "" : home + "/.local/state/anelm";
+}
+
 std::vector<std::string> DefaultSockets() {
   std::vector<std::string> sockets;
   if (const char* folder = std::getenv("XDG_RUNTIME_DIR"); folder != nullptr && *folder != '\0') {
     sockets.push_back(std::string(folder) + "/anelm/anelm.sock");
   }
-  if (const std::string home = HomeFolder(); !home.empty()) {
-    sockets.push_back(home + "/.local/state/anelm/anelm.sock");
+  if (const std::string own = UserFolder(); !own.empty()) {
+    sockets.push_back(own + "/anelm.sock");
   }
   sockets.emplace_back("/run/anelm/anelm.sock");
   return sockets;

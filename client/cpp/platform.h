@@ -12,6 +12,9 @@ namespace anelm::internal {
 // HOME, else the user database's entry; empty if there is neither.
 std::string HomeFolder();
 
+// Where this user's anelm keeps private files, whatever XDG's variables say; empty with no home.
+std::string UserFolder();
+
 // Where a daemon listens by default: the user's own sockets, then the system's.
 std::vector<std::string> DefaultSockets();
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "anelm/error.h"
+#include "tools/common/errors.h"
 
 namespace anelmctl {
 
@@ -20,10 +21,8 @@ class UsageError : public std::runtime_error {
 // Nobody reads standard output any more, so there is nothing left to do or to say.
 class OutputClosed : public std::exception {};
 
-// A fault in what the user supplied, reported as the daemon would report it.
-inline anelm::Error BadInput(const std::string& message) {
-  return {anelm::Code::kInvalidArgument, anelm::Reason::kInvalidRequest, message};
-}
+using anelm_tools::BadInput;
+using anelm_tools::IoFailure;
 
 // Gives what `parse` does. Its failure is said to be that of `name`, such as a file's.
 template <typename Parse>
@@ -33,10 +32,6 @@ auto About(const std::string& name, Parse parse) {
   } catch (const anelm::Error& error) {
     throw BadInput(name + ": " + error.what());
   }
-}
-
-inline anelm::Error IoFailure(const std::string& message) {
-  return {anelm::Code::kFailedPrecondition, anelm::Reason::kIoFailed, message};
 }
 
 }  // namespace anelmctl

@@ -1,121 +1,18 @@
 #include "tools/anelmctl/messages_file.h"
 
-#include <fmt/core.h>
-
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/json.h"
-#include "tools/anelmctl/render.h"
+#include "tools/common/chat_json.h"
 
 namespace anelmctl {
 namespace {
 
+using anelm_tools::Field;
 using Kind = Json::Kind;
 
-// A value, with the way to it for error messages.
-struct Place {
-  const Json& value;
-  std::string path;
-
-  Place operator[](std::string_view key) const {
-    return {value[key], fmt::format("{}{}{}", path, path.empty() ? "" : ".", key)};
-  }
-
-  [[nodiscard]] bool absent() const { return value.is(Kind::kNull); }
-
-  [[noreturn]] void Refuse(std::string_view wanted) const {
-    if (absent()) throw BadInput(fmt::format("{} is missing; it must be {}", path, wanted));
-    const std::string found = value.Dump();
-    const std::string_view shown = Clip(found, 40);
-    throw BadInput(fmt::format("{} must be {}, not {}{}", path, wanted, shown,
-                               shown.size() < found.size() ? "..." : ""));
-  }
-
-  void RequireObject() const {
-    if (!value.is(Kind::kObject)) Refuse("an object");
-  }
-
-  [[nodiscard]] std::string String() const {
-    if (!value.is(Kind::kString)) Refuse("a string");
-    return value.text();
-  }
-
-  [[nodiscard]] std::string StringOrEmpty() const { return absent() ? "" : String(); }
-
-  // None if the value is absent.
-  [[nodiscard]] std::vector<Place> Items() const {
-    if (!absent() && !value.is(Kind::kArray)) Refuse("an array");
-    std::vector<Place> items;
-    for (const Json& item : value.items()) {
-      items.push_back({item, fmt::format("{}[{}]", path, items.size())});
-    }
-    return items;
-  }
-};
-
-anelm::Role ReadRole(const Place& role) {
-  using anelm::Role;
-  if (role.value.text() == "developer") return Role::kSystem;
-  for (const Role known : {Role::kSystem, Role::kUser, Role::kAssistant, Role::kTool}) {
-    if (role.value.text() == NameOf(known)) return known;
-  }
-  role.Refuse("system, developer, user, assistant or tool");
-}
-
-std::string ReadContent(const Place& content) {
-  if (content.absent() || content.value.is(Kind::kString)) return content.StringOrEmpty();
-  if (!content.value.is(Kind::kArray)) content.Refuse("a string, null or an array of text parts");
-  std::string text;
-  for (const Place& part : content.Items()) {
-    part.RequireObject();
-    const Place type = part["type"];
-    if (!type.absent() && type.String() != "text") type.Refuse(R"("text", the only kind of part)");
-    text += part["text"].String();
-  }
-  return text;
-}
-
-std::string ReadArguments(const Place& arguments) {
-  if (arguments.value.is(Kind::kObject)) return arguments.value.Dump();
-  const bool is_text = arguments.value.is(Kind::kString);
-  const std::string& text = arguments.value.text();
-  if (arguments.absent() || (is_text && text.empty())) return "{}";
-  try {
-    if (is_text && Json::Parse(text).is(Kind::kObject)) return text;
-  } catch (const anelm::Error& error) {
-    throw BadInput(fmt::format("{}: {}", arguments.path, error.what()));
-  }
-  arguments.Refuse("an object, or a string that holds one");
-}
-
-anelm::ToolCall ReadToolCall(const Place& call) {
-  call.RequireObject();
-  const Place function = call["function"].absent() ? call : call["function"];
-  function.RequireObject();
-  return {.id = call["id"].StringOrEmpty(),
-          .name = function["name"].String(),
-          .arguments_json = ReadArguments(function["arguments"])};
-}
-
-anelm::Message ReadMessage(const Place& entry) {
-  entry.RequireObject();
-  anelm::Message message{.role = ReadRole(entry["role"]),
-                         .text = ReadContent(entry["content"]),
-                         .reasoning = entry["reasoning_content"].StringOrEmpty(),
-                         .name = entry["name"].StringOrEmpty(),
-                         .tool_call_id = entry["tool_call_id"].StringOrEmpty()};
-  for (const Place& call : entry["tool_calls"].Items()) {
-    message.tool_calls.push_back(ReadToolCall(call));
-  }
-  // Only an assistant may say nothing. Elsewhere, a misspelt key would pass for an empty message.
-  if (message.role != anelm::Role::kAssistant && !entry.value.Has("content")) {
-    entry["content"].Refuse("a string, null or an array of text parts");
-  }
-  return message;
-}
-
-anelm::Tool ReadTool(const Place& tool) {
+anelm::Tool ReadTool(const Field& tool) {
   tool.RequireObject();
-  if (const Place function = tool["function"]; !function.absent()) {
+  if (const Field function = tool["function"]; !function.absent()) {
     function.RequireObject();
     if (!function["name"].value.is(Kind::kString)) function["name"].Refuse("a string");
     return {.definition_json = tool.value.Dump()};
@@ -136,39 +33,35 @@ anelm::Tool ReadTool(const Place& tool) {
 std::vector<anelm::Tool> ParseTools(std::string_view text) {
   const Json document = Json::Parse(text);
   if (document.Has("name") || document.Has("function")) return {ReadTool({document, ""})};
-  const Place list{document.is(Kind::kArray) ? document : document["tools"], "tools"};
+  const Field list{document.is(Kind::kArray) ? document : document["tools"], "tools"};
   if (list.absent()) {
     throw BadInput(R"(no tools; write [{"name": "weather", "parameters": {"type": "object"}}])");
   }
-  const std::vector<Place> entries = list.Items();
+  const std::vector<Field> entries = list.Items();
   std::vector<anelm::Tool> tools;
   tools.reserve(entries.size());
-  for (const Place& entry : entries) tools.push_back(ReadTool(entry));
+  for (const Field& entry : entries) tools.push_back(ReadTool(entry));
   return tools;
 }
 
 MessagesFile ParseMessages(std::string_view text) {
   const Json document = Json::Parse(text);
-  const Place root{document, ""};
-  const Place messages = document.is(Kind::kArray) ? Place{document, "messages"} : root["messages"];
+  const Field root{document, ""};
+  const Field messages =
+      document.is(Json::Kind::kArray) ? Field{document, "messages"} : root["messages"];
   if (messages.absent()) {
     throw BadInput(R"(no messages; write {"messages": [{"role": "user", "content": "Hi"}]})");
   }
 
   MessagesFile file;
-  for (const Place& entry : messages.Items()) file.chat.messages.push_back(ReadMessage(entry));
-  for (const Place& tool : root["tools"].Items()) {
-    tool.RequireObject();
-    file.chat.options.tools.push_back({.definition_json = tool.value.Dump()});
+  file.chat.messages = ReadMessages(messages, anelm_tools::BrokenArguments::kRefuse);
+  for (const Field& tool : root["tools"].Items()) {
+    file.chat.options.tools.push_back({.definition_json = tool.ObjectText()});
   }
-  if (const Place variables = root["chat_template_kwargs"]; !variables.absent()) {
-    variables.RequireObject();
-    file.chat.options.variables_json = variables.value.Dump();
+  if (const Field variables = root["chat_template_kwargs"]; !variables.absent()) {
+    file.chat.options.variables_json = variables.ObjectText();
   }
-  if (const Place flag = root["add_generation_prompt"]; !flag.absent()) {
-    if (!flag.value.is(Kind::kBool)) flag.Refuse("true or false");
-    file.add_generation_prompt = flag.value.text() == "true";
-  }
+  file.add_generation_prompt = root["add_generation_prompt"].Bool().value_or(true);
   return file;
 }
 

@@ -5,16 +5,16 @@ debian_build_packages=(
   ca-certificates cmake g++ mold ninja-build 'pkgconf|pkg-config'
   libabsl-dev libcli11-dev libedit-dev libfmt-dev libgrpc++-dev libprotobuf-dev libspdlog-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libssl-dev libtomlplusplus-dev nlohmann-json3-dev
-  libsqlite3-dev libxxhash-dev protobuf-compiler protobuf-compiler-grpc
+  libcpp-httplib-dev libsqlite3-dev libxxhash-dev protobuf-compiler protobuf-compiler-grpc
 )
-debian_test_packages=(libcpp-httplib-dev libgmock-dev libgtest-dev libsimde-dev zsh)
+debian_test_packages=(libgmock-dev libgtest-dev libsimde-dev zsh)
 
 # macOS itself has libcurl, libedit and SQLite.
 brew_build_packages=(
-  abseil cli11 cmake fmt grpc ninja nlohmann-json openssl@3 pkgconf protobuf spdlog tomlplusplus
-  xxhash
+  abseil cli11 cmake cpp-httplib fmt grpc ninja nlohmann-json openssl@3 pkgconf protobuf spdlog
+  tomlplusplus xxhash
 )
-brew_test_packages=(cpp-httplib googletest)
+brew_test_packages=(googletest)
 
 # Prints apt, brew or other.
 package_manager() {
@@ -84,8 +84,8 @@ list_requirements() {
 ==> This system has neither apt nor Homebrew (https://brew.sh), so install these yourself:
       a C++20 compiler, CMake 3.25 or later, Ninja and pkg-config;
       gRPC and Protobuf with their compilers, Abseil, fmt, spdlog, nlohmann-json, CLI11, toml++,
-      libcurl, OpenSSL, libedit, SQLite and xxHash, all with their headers;
-      for the tests, GoogleTest, cpp-httplib and Python 3.11 or later.
+      cpp-httplib, libcurl, OpenSSL, libedit, SQLite and xxHash, all with their headers;
+      for the tests, GoogleTest and Python 3.11 or later.
 END
 }
 

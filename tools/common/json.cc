@@ -1,4 +1,4 @@
-#include "tools/anelmctl/json.h"
+#include "tools/common/json.h"
 
 #include <fmt/core.h>
 
@@ -6,9 +6,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "tools/anelmctl/failure.h"
+#include "tools/common/errors.h"
 
-namespace anelmctl {
+namespace anelm_tools {
 namespace {
 
 std::string Quoted(const std::string& text) {
@@ -152,4 +152,4 @@ void Json::DumpTo(std::string& out) const {
   out += is(Kind::kArray) ? ']' : '}';
 }
 
-}  // namespace anelmctl
+}  // namespace anelm_tools
