@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(anelm VERSION 0.1.0 LANGUAGES C CXX)
+project(anelm VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "A language-model service for a whole machine")
 
 option(ANELM_TESTS "Build the tests" ON)
 option(ANELM_WERROR "Treat compiler warnings as errors" OFF)
@@ -16,4 +17,9 @@ anelm_add_folders(client/cpp tools/common tools/anelmctl tools/gateway tools/ben
 if(ANELM_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(Install)
+  include(Packages)
 endif()

@@ -1,4 +1,4 @@
 find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 
-anelm_add_folders(support sim base platform config model text backend worker engine hub loader store chat rpc scripted client)
+anelm_add_folders(support sim base platform config model text backend worker engine hub loader store chat rpc scripted client conformance)

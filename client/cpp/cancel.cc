@@ -33,5 +33,10 @@ bool CancelState::cancelled() {
   return cancelled_;
 }
 
+CancellableCall::CancellableCall(const CallOptions& callers) : options_(callers) {
+  options_.cancel.emplace();
+  if (callers.cancel) subscription_.emplace(*callers.cancel, [this] { Cancel(); });
+}
+
 }  // namespace internal
 }  // namespace anelm

@@ -4,8 +4,10 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "anelm/call.h"
+#include "anelm/error.h"
 
 namespace anelm::internal {
 
@@ -36,5 +38,24 @@ class CancelState {
   bool cancelled_ = false;
   std::list<std::function<void()>> actions_;
 };
+
+// Options for the several calls behind one of the caller's. Both Cancel() and the caller's token
+// cancel them, and the caller's token is left alone.
+class CancellableCall {
+ public:
+  explicit CancellableCall(const CallOptions& callers);
+
+  [[nodiscard]] const CallOptions& options() const { return options_; }
+  void Cancel() const { options_.cancel->Cancel(); }
+  [[nodiscard]] bool cancelled() const { return options_.cancel->cancelled(); }
+
+ private:
+  CallOptions options_;
+  std::optional<CancelState::Subscription> subscription_;  // last, since it uses the other
+};
+
+inline Error Cancelled() {
+  return {Code::kCancelled, Reason::kCancelled, "the call was cancelled"};
+}
 
 }  // namespace anelm::internal

@@ -4,7 +4,7 @@
 
 #include "client/cpp/convert.h"
 #include "client/cpp/model_name.h"
-#include "client/cpp/reply_reader.h"
+#include "client/cpp/stream_reader.h"
 #include "client/cpp/text.h"
 #include "client/cpp/transport.h"
 
@@ -25,7 +25,7 @@ Reply Client::Generate(std::string_view model, const Input& input, const Generat
   v1::GenerateRequest request = ToProto(input, PlainText::kUserMessage, options);
   request.set_model(ResolveModel(*transport_, model, call));
   request.set_draft_model(ResolveModel(*transport_, options.draft_model, call));
-  return Reply(std::make_unique<internal::ReplyReader>(*transport_, request, call));
+  return Reply(std::make_unique<internal::StreamReader>(*transport_, request, call));
 }
 
 TokenizeResult Client::Tokenize(std::string_view model, const Input& input,

@@ -1,31 +1,20 @@
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <optional>
 
-#include "client/cpp/transport.h"
+#include "anelm/reply.h"
 
 namespace anelm::internal {
 
-// Reads a Generate stream, and gathers the whole reply on the way.
+// What a Reply reads: one stream, or the tool loop's several. Reply has the contract.
 class ReplyReader {
  public:
-  ReplyReader(Transport& transport, const v1::GenerateRequest& request, const CallOptions& call)
-      : stream_(transport.Open(request, call)), on_progress_(call.on_progress) {}
+  virtual ~ReplyReader() = default;
 
-  std::optional<Delta> Next();
-  void Cancel() { stream_->Cancel(); }
-  [[nodiscard]] const GenerateResult& result() const { return result_; }
-
- private:
-  Delta Gather(Delta delta);
-  void End(const v1::GenerateResult& ending);
-
-  const std::unique_ptr<Stream<v1::GenerateResponse>> stream_;
-  const std::function<void(const Progress&)> on_progress_;
-  GenerateResult result_;
-  bool ended_ = false;
+  virtual std::optional<Delta> Next() = 0;
+  virtual void Cancel() = 0;
+  // Once Next() has given nothing.
+  [[nodiscard]] virtual const GenerateResult& result() const = 0;
 };
 
 }  // namespace anelm::internal

@@ -4,7 +4,7 @@
 
 #include "client/cpp/convert.h"
 #include "client/cpp/model_name.h"
-#include "client/cpp/reply_reader.h"
+#include "client/cpp/stream_reader.h"
 #include "client/cpp/text.h"
 #include "client/cpp/transport.h"
 
@@ -45,8 +45,9 @@ Reply Session::Send(const Input& input, const GenerateOptions& options,
   v1::GenerateRequest request = ToProto(input, PlainTextIn(kind_), options);
   request.set_session(id_);
   request.set_model(expected_model_);
+  if (options.request_id.empty()) request.set_request_id(transport_->NewRequestId());
   request.set_draft_model(ResolveModel(*transport_, options.draft_model, call));
-  return Reply(std::make_unique<internal::ReplyReader>(*transport_, request, call));
+  return Reply(std::make_unique<internal::StreamReader>(*transport_, request, call));
 }
 
 bool Session::Interrupt(const CallOptions& call) const {
@@ -60,6 +61,7 @@ SessionChange Session::Append(const Input& input, const AppendOptions& options,
   request.set_wait(options.wait);
   request.set_priority(ToProto(options.priority));
   request.set_request_id(Utf8(options.request_id, "the request id"));
+  if (options.request_id.empty()) request.set_request_id(transport_->NewRequestId());
   const v1::AppendSessionResponse response = transport_->Call(request, call);
   return {.session = FromProto(response.session()),
           .message_ids = VectorOf(response.message_ids()),

@@ -7,6 +7,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
+#include <random>
+#include <type_traits>
 #include <utility>
 
 #include "anelm/v1/admin.grpc.pb.h"
@@ -24,8 +27,6 @@ using Models = v1::ModelService::Stub;
 using Sessions = v1::SessionService::Stub;
 
 constexpr size_t kMaxAppBytes = 128;
-// A longer timeout, such as milliseconds::max(), would overflow the clock.
-constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
 
 // An idle daemon may exit, but no sooner than a second after its last call. A call that it would
 // lose on an old connection reaches its successor on a new one.
@@ -52,7 +53,25 @@ std::shared_ptr<grpc::Channel> ChannelOver(const Socket& socket) {
   return grpc::CreateCustomInsecureChannelFromFd("anelm", socket.Duplicate(), arguments);
 }
 
-Error Cancelled() { return {Code::kCancelled, Reason::kCancelled, "the call was cancelled"}; }
+template <typename Type, typename... Types>
+constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
+
+// Whether a request that reaches the daemon twice does, and answers, as if it had come once.
+template <typename Request>
+bool Repeatable(const Request& /*request*/) {
+  return kIsOneOf<
+      Request, v1::TokenizeRequest, v1::DetokenizeRequest, v1::ScoreRequest, v1::EmbedRequest,
+      v1::GetSessionRequest, v1::ListSessionsRequest, v1::ListModelsRequest, v1::GetModelRequest,
+      v1::PullModelRequest, v1::LoadModelRequest, v1::SetAliasRequest, v1::ListAliasesRequest,
+      v1::GetStatusRequest, v1::ListRequestsRequest, v1::GetActivityRequest, v1::GetMetricsRequest>;
+}
+bool Repeatable(const v1::GenerateRequest& request) {
+  return request.session().empty() || !request.request_id().empty();
+}
+bool Repeatable(const v1::AppendSessionRequest& request) { return !request.request_id().empty(); }
+bool Repeatable(const v1::RewindSessionRequest& request) {
+  return !request.point().has_turns_back();
+}
 
 }  // namespace
 
@@ -73,16 +92,13 @@ struct Transport::Connection {
   std::atomic<std::chrono::steady_clock::time_point> last_end = std::chrono::steady_clock::now();
 };
 
-// One call's context, from its options to its outcome.
+// One try of a call: its context, from its options to its outcome.
 class Transport::Rpc {
  public:
-  Rpc(Transport& transport, const CallOptions& options)
-      : timeout_(options.timeout ? options.timeout : transport.timeout_) {
+  Rpc(Transport& transport, const CallOptions& options, const Retry& retry)
+      : timeout_(retry.timeout()) {
     if (options.cancel && options.cancel->cancelled()) throw Cancelled();
-    if (timeout_) {
-      context_.set_deadline(std::chrono::system_clock::now() +
-                            std::clamp(*timeout_, std::chrono::milliseconds(0), kLongestTimeout));
-    }
+    if (timeout_) context_.set_deadline(retry.deadline());
     if (!transport.app_.empty()) context_.AddMetadata("anelm-app", transport.app_);
     if (transport.no_downloads_) context_.AddMetadata("anelm-no-downloads", "1");
     connection_ = transport.Connect();
@@ -135,7 +151,7 @@ class Transport::Rpc {
       return {Code::kDeadlineExceeded, Reason::kDeadlineExceeded,
               fmt::format("the daemon did not finish within {} ms; allow more time, or check that "
                           "it is not stuck",
-                          timeout_.value_or(kLongestTimeout).count())};
+                          timeout_.value_or(std::chrono::milliseconds(0)).count())};
     }
     if (code == Code::kResourceExhausted && detail.find("larger than max") != std::string::npos) {
       return {code, Reason::kLimitExceeded,
@@ -164,39 +180,34 @@ class Transport::Rpc {
   std::optional<CancelState::Subscription> subscription_;  // last, since it uses the others
 };
 
+// One try of a streaming call.
 template <typename Response>
-class Transport::RpcStream final : public Stream<Response> {
+class Transport::RpcStream {
  public:
   template <typename Stub, typename Start, typename Request>
   RpcStream(Transport& transport, Start Stub::* start, const Request& request,
-            const CallOptions& options)
-      : rpc_(transport, options), request_bytes_(request.ByteSizeLong()) {
+            const CallOptions& options, const Retry& retry)
+      : rpc_(transport, options, retry), request_bytes_(request.ByteSizeLong()) {
     auto stub = std::make_shared<Stub>(rpc_.channel());
     reader_ = ((*stub).*start)(rpc_.context(), request);
     stub_ = std::move(stub);
   }
 
-  ~RpcStream() override {
+  ~RpcStream() {
     if (finished_) return;
     rpc_.Cancel();
     Finish();
   }
 
-  bool Read(Response& response) override {
-    if (!finished_) {
-      if (!rpc_.cancelled() && reader_->Read(&response)) return true;
-      const grpc::Status status = Finish();
-      if (rpc_.cancelled()) {
-        error_ = Cancelled();
-      } else if (!status.ok()) {
-        error_ = rpc_.Fail(status, request_bytes_);
-      }
-    }
-    if (error_) throw Error(*error_);
+  // False at a clean end. Throws the call's error once.
+  bool Read(Response& response) {
+    if (finished_) return false;
+    if (!rpc_.cancelled() && reader_->Read(&response)) return true;
+    const grpc::Status status = Finish();
+    if (rpc_.cancelled()) throw Cancelled();
+    if (!status.ok()) throw rpc_.Fail(status, request_bytes_);
     return false;
   }
-
-  void Cancel() override { rpc_.Cancel(); }
 
  private:
   grpc::Status Finish() {
@@ -214,6 +225,72 @@ class Transport::RpcStream final : public Stream<Response> {
   std::shared_ptr<void> stub_;
   std::unique_ptr<grpc::ClientReader<Response>> reader_;
   bool finished_ = false;
+};
+
+// Starts a stream again for as long as its reader has had nothing but progress.
+template <typename Response>
+class Transport::RetryingStream final : public Stream<Response> {
+ public:
+  template <typename Start, typename Request>
+  RetryingStream(Transport& transport, Start start, const Request& request,
+                 const CallOptions& options)
+      : transport_(transport.shared_from_this()),
+        call_(options),
+        retry_(transport.RetryFor(call_.options())),
+        repeatable_(Repeatable(request)),
+        open_([this, start, request] {
+          return std::make_unique<RpcStream<Response>>(*transport_, start, request, call_.options(),
+                                                       retry_);
+        }) {
+    Open();
+  }
+
+  bool Read(Response& response) override {
+    while (!error_) {
+      try {
+        if (!stream_) Open();
+        if (const std::optional<bool> more = ReadOrRecover(response)) return *more;
+      } catch (const Error& error) {
+        error_ = error;
+      }
+    }
+    throw Error(*error_);
+  }
+
+  void Cancel() override { call_.Cancel(); }
+
+ private:
+  void Open() {
+    while (!stream_) {
+      try {
+        stream_ = open_();
+      } catch (const Error& error) {
+        transport_->Recover(retry_, error, repeatable_);
+      }
+    }
+  }
+
+  // Nothing if the call is to start again.
+  std::optional<bool> ReadOrRecover(Response& response) {
+    try {
+      const bool more = stream_->Read(response);
+      if (!response.has_progress()) delivered_ = true;
+      return more;
+    } catch (const Error& error) {
+      stream_.reset();
+      if (delivered_) throw;
+      transport_->Recover(retry_, error, repeatable_);
+      return std::nullopt;
+    }
+  }
+
+  const std::shared_ptr<Transport> transport_;
+  const CancellableCall call_;
+  Retry retry_;
+  const bool repeatable_;
+  const std::function<std::unique_ptr<RpcStream<Response>>()> open_;
+  std::unique_ptr<RpcStream<Response>> stream_;
+  bool delivered_ = false;
   std::optional<Error> error_;
 };
 
@@ -221,11 +298,30 @@ Transport::Transport(const ClientOptions& options)
     : search_(PlanSearch(options.socket)),
       app_(CheckedApp(options.app)),
       no_downloads_(options.no_downloads),
-      timeout_(options.timeout) {}
+      timeout_(options.timeout),
+      reconnect_timeout_(options.reconnect_timeout) {}
+
+std::string Transport::NewRequestId() const {
+  if (reconnect_timeout_.count() <= 0) return {};
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
+}
+
+Retry Transport::RetryFor(const CallOptions& options) const {
+  return {reconnect_timeout_, options.timeout ? options.timeout : timeout_, options.cancel};
+}
+
+void Transport::Recover(Retry& retry, const Error& error, bool repeatable) {
+  std::unique_lock lock(mutex_);
+  const auto absent_since = absent_since_;
+  lock.unlock();
+  retry.Recover(error, repeatable, absent_since);
+}
 
 std::shared_ptr<Transport::Connection> Transport::Connect() {
   const std::lock_guard lock(mutex_);
   if (!connection_ || !connection_->Usable()) {
+    if (connection_) absent_since_ = Retry::Clock::now();
     connection_.reset();
     connection_ = std::make_shared<Connection>(Socket::Connect(search_));
   }
@@ -235,20 +331,26 @@ std::shared_ptr<Transport::Connection> Transport::Connect() {
 template <typename Response, typename Stub, typename Method, typename Request>
 Response Transport::Unary(Method Stub::* method, const Request& request,
                           const CallOptions& options) {
-  Rpc rpc(*this, options);
-  Stub stub(rpc.channel());
-  Response response;
-  const grpc::Status status = (stub.*method)(rpc.context(), request, &response);
-  if (!status.ok()) throw rpc.Fail(status, request.ByteSizeLong());
-  return response;
+  for (Retry retry = RetryFor(options);;) {
+    try {
+      Rpc rpc(*this, options, retry);
+      Stub stub(rpc.channel());
+      Response response;
+      const grpc::Status status = (stub.*method)(rpc.context(), request, &response);
+      if (!status.ok()) throw rpc.Fail(status, request.ByteSizeLong());
+      return response;
+    } catch (const Error& error) {
+      Recover(retry, error, Repeatable(request));
+    }
+  }
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define ANELM_DEFINE_STREAM(Service, Name)                                                      \
   std::unique_ptr<Stream<v1::Name##Response>> Transport::Open(const v1::Name##Request& request, \
                                                               const CallOptions& options) {     \
-    return std::make_unique<RpcStream<v1::Name##Response>>(*this, &Service::Name, request,      \
-                                                           options);                            \
+    return std::make_unique<RetryingStream<v1::Name##Response>>(*this, &Service::Name, request, \
+                                                                options);                       \
   }
 #define ANELM_DEFINE_UNARY(Service, Name)                               \
   v1::Name##Response Transport::Call(const v1::Name##Request& request,  \

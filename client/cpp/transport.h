@@ -11,6 +11,7 @@
 #include "anelm/v1/inference.pb.h"
 #include "anelm/v1/model.pb.h"
 #include "anelm/v1/session.pb.h"
+#include "client/cpp/retry.h"
 #include "client/cpp/socket.h"
 
 // The calls of the API, as X(service, name).
@@ -68,11 +69,14 @@ inline Error EndedWithoutResult() {
           "the daemon ended the call without a result; see its log, and try again"};
 }
 
-// Carries calls to the daemon, and turns their failures into Error. gRPC's types stop here.
-// Thread-safe.
-class Transport {
+// Carries calls to the daemon, repeats those that can be when it goes away, and turns failures
+// into Error. gRPC's types stop here. Thread-safe.
+class Transport : public std::enable_shared_from_this<Transport> {
  public:
   explicit Transport(const ClientOptions& options);
+
+  // An id that makes a change to a session safe to repeat. Empty if this client repeats nothing.
+  [[nodiscard]] std::string NewRequestId() const;
 
   // One overload for each request.
 #define ANELM_DECLARE_STREAM(Service, Name) \
@@ -89,9 +93,15 @@ class Transport {
   class Rpc;
   template <typename Response>
   class RpcStream;
+  template <typename Response>
+  class RetryingStream;
 
   // The present connection if it still stands, else a new one.
   std::shared_ptr<Connection> Connect();
+
+  [[nodiscard]] Retry RetryFor(const CallOptions& options) const;
+  // See Retry::Recover().
+  void Recover(Retry& retry, const Error& error, bool repeatable);
 
   template <typename Response, typename Stub, typename Method, typename Request>
   Response Unary(Method Stub::* method, const Request& request, const CallOptions& options);
@@ -100,9 +110,11 @@ class Transport {
   const std::string app_;
   const bool no_downloads_;
   const std::optional<std::chrono::milliseconds> timeout_;
+  const std::chrono::milliseconds reconnect_timeout_;
 
-  std::mutex mutex_;  // guards `connection_`
+  std::mutex mutex_;  // guards the two below
   std::shared_ptr<Connection> connection_;
+  std::optional<Retry::Clock::time_point> absent_since_;  // when a connection was last given up
 };
 
 }  // namespace anelm::internal

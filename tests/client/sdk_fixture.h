@@ -72,7 +72,7 @@ class SdkTest : public ::testing::Test {
   }
 
   static Error StatusErrorAt(const std::string& socket) {
-    return ErrorOf([&] { (void)Client({.socket = socket}).GetStatus(); });
+    return ErrorOf([&] { (void)Client({.socket = socket, .reconnect_timeout = {}}).GetStatus(); });
   }
 
   anelmd::test::TempDir folder_;
@@ -80,7 +80,8 @@ class SdkTest : public ::testing::Test {
   std::string other_ = folder_.path() / "other.sock";
   std::promise<void> hung_up_;
   std::optional<FakeDaemon> daemon_{socket_};
-  Client client_{{.socket = socket_}};
+  // It repeats no call, and so gives its turns no ids.
+  Client client_{{.socket = socket_, .reconnect_timeout = {}}};
 };
 
 }  // namespace anelm::test

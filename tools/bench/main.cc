@@ -36,6 +36,7 @@ void Declare(CLI::App& app, Options& options) {
   app.footer(R"(Examples:
   anelm-bench HuggingFaceTB/SmolLM2-135M-Instruct --work prefill,decode
   anelm-bench ./Q8_0.gguf --llama-bench bin/llama-bench --llama-server bin/llama-server)");
+  app.set_version_flag("--version", fmt::format("anelm-bench {}", anelm::Version()));
   app.add_option("MODEL", options.model, "An alias, a Hub repo id or a path")->required();
   app.add_option("--work", options.works, "What to time (default: all)")
       ->delimiter(',')

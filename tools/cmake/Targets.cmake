@@ -32,6 +32,31 @@ function(anelm_test name)
     DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
+# anelm_example(NAME SOURCE dep...): a program in build/examples/.
+function(anelm_example name source)
+  add_executable(anelm_example_${name} ${source})
+  target_link_libraries(anelm_example_${name} PRIVATE ${ARGN})
+  set_target_properties(anelm_example_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+endfunction()
+
+# anelm_export_only(SHARED_LIBRARY pattern...): hides every symbol that matches none of the globs.
+function(anelm_export_only name)
+  set(file "${CMAKE_CURRENT_BINARY_DIR}/${name}.exports")
+  if(APPLE)
+    list(TRANSFORM ARGN PREPEND _)
+    list(JOIN ARGN "\n" text)
+    target_link_options(${name} PRIVATE "LINKER:-exported_symbols_list,${file}")
+  else()
+    set(text "{ global: ${ARGN}; local: *; };")
+    # gRPC's threads outlive every client, so dlclose() must leave their code in place.
+    target_link_options(${name} PRIVATE
+      "LINKER:--version-script=${file},--no-undefined,-z,nodelete")
+  endif()
+  file(CONFIGURE OUTPUT "${file}" CONTENT "${text}\n")
+  set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS "${file}")
+endfunction()
+
 function(anelm_add_folders)
   foreach(folder IN LISTS ARGN)
     add_subdirectory(${folder})

@@ -8,6 +8,7 @@ debian_build_packages=(
   libcpp-httplib-dev libsqlite3-dev libxxhash-dev protobuf-compiler protobuf-compiler-grpc
 )
 debian_test_packages=(libgmock-dev libgtest-dev libsimde-dev zsh)
+debian_packing_packages=(dpkg-dev file patchelf)
 
 # macOS itself has libcurl, libedit and SQLite.
 brew_build_packages=(
@@ -95,7 +96,7 @@ install_packages() {
   case $(package_manager) in
     apt)
       packages=("${debian_build_packages[@]}")
-      [[ $1 == build ]] || packages+=("${debian_test_packages[@]}")
+      [[ $1 == build ]] || packages+=("${debian_test_packages[@]}" "${debian_packing_packages[@]}")
       apt_install "${packages[@]}"
       ;;
     brew)

@@ -15,4 +15,6 @@
 #include "anelm/sampling.h"
 #include "anelm/self_test.h"
 #include "anelm/session.h"
+#include "anelm/tools.h"
+#include "anelm/typed.h"
 #include "anelm/version.h"

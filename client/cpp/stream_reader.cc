@@ -1,13 +1,12 @@
-#include "client/cpp/reply_reader.h"
+#include "client/cpp/stream_reader.h"
 
 #include <utility>
 
 #include "client/cpp/convert.h"
 
-namespace anelm {
-namespace internal {
+namespace anelm::internal {
 
-std::optional<Delta> ReplyReader::Next() {
+std::optional<Delta> StreamReader::Next() {
   v1::GenerateResponse response;
   while (!ended_) {
     if (!stream_->Read(response)) throw EndedWithoutResult();
@@ -18,7 +17,7 @@ std::optional<Delta> ReplyReader::Next() {
   return std::nullopt;
 }
 
-Delta ReplyReader::Gather(Delta delta) {
+Delta StreamReader::Gather(Delta delta) {
   result_.text += delta.text;
   result_.reasoning += delta.reasoning;
   result_.token_ids.insert(result_.token_ids.end(), delta.token_ids.begin(), delta.token_ids.end());
@@ -33,7 +32,7 @@ Delta ReplyReader::Gather(Delta delta) {
   return delta;
 }
 
-void ReplyReader::End(const v1::GenerateResult& ending) {
+void StreamReader::End(const v1::GenerateResult& ending) {
   Complete(ending, result_);
   ended_ = true;
   try {
@@ -44,20 +43,4 @@ void ReplyReader::End(const v1::GenerateResult& ending) {
   }
 }
 
-}  // namespace internal
-
-Reply::Reply(std::unique_ptr<internal::ReplyReader> reader) : reader_(std::move(reader)) {}
-Reply::Reply(Reply&& other) noexcept = default;
-Reply& Reply::operator=(Reply&& other) noexcept = default;
-Reply::~Reply() = default;
-
-std::optional<Delta> Reply::Next() { return reader_->Next(); }
-void Reply::Cancel() { reader_->Cancel(); }
-
-GenerateResult Reply::Wait() {
-  while (Next()) {
-  }
-  return reader_->result();
-}
-
-}  // namespace anelm
+}  // namespace anelm::internal
