@@ -5,6 +5,7 @@
 #include <set>
 
 #include "daemon/base/files.h"
+#include "daemon/hub/bundle_files.h"
 #include "daemon/hub/cache.h"
 #include "daemon/hub/download.h"
 #include "daemon/hub/gguf_files.h"
@@ -12,6 +13,7 @@
 #include "daemon/hub/names.h"
 #include "daemon/hub/remote.h"
 #include "daemon/hub/removal.h"
+#include "daemon/model/bundle_meta.h"
 #include "daemon/model/gguf_names.h"
 #include "daemon/text/utf8.h"
 
@@ -119,6 +121,15 @@ absl::Status FillSnapshot(Downloader& downloader, const Listing& listing, const 
   return downloader.Fetch(files, progress);
 }
 
+absl::Status FillBundle(Downloader& downloader, const Listing& listing, const fs::path& folder,
+                        ModelParts parts, const ProgressCallback& progress) {
+  RETURN_IF_ERROR(downloader.Fetch({&listing.find(kBundleMetaFile)->second, 1}, nullptr));
+  ASSIGN_OR_RETURN(const std::vector<RepoFile> weights, PartFiles(listing, folder));
+  std::vector<RepoFile> files = DescriptionFiles(listing);
+  if (parts == ModelParts::kEverything) files.insert(files.end(), weights.begin(), weights.end());
+  return downloader.Fetch(files, progress);
+}
+
 absl::StatusOr<ModelLocation> PullGguf(const RepoCache& cache, Downloader& downloader,
                                        const RepoName& name, const std::string& commit,
                                        const Listing& listing, const ProgressCallback& progress) {
@@ -137,8 +148,8 @@ absl::StatusOr<ModelLocation> PullGguf(const RepoCache& cache, Downloader& downl
 }
 
 absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patience& patience,
-                                       const RepoName& name, ModelParts parts,
-                                       const ProgressCallback& progress,
+                                       const absl::Status& why_no_bundles, const RepoName& name,
+                                       ModelParts parts, const ProgressCallback& progress,
                                        const Cancellation& cancellation,
                                        const DownloadQuota* quota) {
   ASSIGN_OR_RETURN(std::string token, ReadToken(settings));
@@ -149,9 +160,12 @@ absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patien
   Downloader downloader(remote, cache, commit, quota, cancellation);
   if (!name.gguf.empty()) return PullGguf(cache, downloader, name, commit, listing, progress);
 
+  const bool is_bundle = ListsBundle(listing);
+  if (is_bundle) RETURN_IF_ERROR(why_no_bundles);
   RETURN_IF_ERROR(CheckLayout(listing));
   RETURN_IF_ERROR(RecordListing(cache, commit, listing));
-  RETURN_IF_ERROR(FillSnapshot(downloader, listing, cache.Snapshot(commit), parts, progress));
+  const auto fill = is_bundle ? FillBundle : FillSnapshot;
+  RETURN_IF_ERROR(fill(downloader, listing, cache.Snapshot(commit), parts, progress));
 
   // The ref moves last, and never from a commit that has its weights to one that lacks them.
   if (!FindMissingFile(cache, commit, ModelParts::kEverything).has_value() ||
@@ -163,8 +177,10 @@ absl::StatusOr<ModelLocation> PullRepo(const HubSettings& settings, const Patien
 
 }  // namespace
 
-Hub::Hub(HubSettings settings, Patience patience)
-    : settings_(std::move(settings)), patience_(std::move(patience)) {}
+Hub::Hub(HubSettings settings, Patience patience, absl::Status why_no_bundles)
+    : settings_(std::move(settings)),
+      patience_(std::move(patience)),
+      why_no_bundles_(std::move(why_no_bundles)) {}
 
 absl::StatusOr<ModelLocation> Hub::Find(std::string_view name, ModelParts parts) const {
   ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
@@ -179,7 +195,8 @@ absl::StatusOr<ModelLocation> Hub::Pull(std::string_view name, ModelParts parts,
   ASSIGN_OR_RETURN(const ModelName parsed, ParseModelName(name));
   const auto* repo = std::get_if<RepoName>(&parsed);
   if (repo == nullptr || settings_.offline) return Find(name, parts);
-  auto location = PullRepo(settings_, patience_, *repo, parts, progress, cancellation, quota);
+  auto location =
+      PullRepo(settings_, patience_, why_no_bundles_, *repo, parts, progress, cancellation, quota);
   if (location.ok()) return location;
   return WithContext(location.status(), fmt::format("cannot pull {}", repo->ToString()));
 }

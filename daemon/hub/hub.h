@@ -40,7 +40,8 @@ using BeforeRemoval =
 // with an optional "@revision" and ":file.gguf" or ":quantisation".
 class Hub {
  public:
-  explicit Hub(HubSettings settings, Patience patience = {});
+  // `why_no_bundles`, unless it is OK, is the answer to a pull of a Core ML bundle.
+  explicit Hub(HubSettings settings, Patience patience = {}, absl::Status why_no_bundles = {});
 
   // Never uses the network. MODEL_NOT_FOUND unless all of `parts` are here.
   [[nodiscard]] absl::StatusOr<ModelLocation> Find(std::string_view name, ModelParts parts) const;
@@ -67,6 +68,7 @@ class Hub {
  private:
   HubSettings settings_;
   Patience patience_;
+  absl::Status why_no_bundles_;
 };
 
 }  // namespace anelmd

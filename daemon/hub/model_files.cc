@@ -4,7 +4,9 @@
 
 #include "daemon/base/files.h"
 #include "daemon/base/units.h"
+#include "daemon/hub/bundle_files.h"
 #include "daemon/hub/gguf_files.h"
+#include "daemon/model/bundle_parts.h"
 #include "daemon/model/description.h"
 #include "daemon/model/embedding_files.h"
 #include "daemon/model/gguf_names.h"
@@ -84,14 +86,16 @@ std::optional<std::string> MissingFromDescription(const RepoCache& cache, std::s
 }  // namespace
 
 absl::Status CheckLayout(const Listing& listing) {
-  const bool has_weights = listing.contains(kWeightsFile) || listing.contains(kIndexFile);
+  const bool is_bundle = ListsBundle(listing);
+  const bool has_weights =
+      is_bundle || listing.contains(kWeightsFile) || listing.contains(kIndexFile);
   if (const auto models = GgufModelsIn(listing); !has_weights && !models.empty()) {
     return Error(Reason::kModelUnsupported,
                  "its weights are GGUF files, and you must choose one; after its name put ':' and "
                  "one of {}",
                  DescribeChoices(models));
   }
-  if (!listing.contains(kConfigFile)) {
+  if (!is_bundle && !listing.contains(kConfigFile)) {
     return Error(Reason::kModelUnsupported, "it has no {}, so it is {}", kConfigFile,
                  listing.contains("adapter_config.json")
                      ? "only an adapter; merge it into its base model, and name that folder"
@@ -111,7 +115,9 @@ absl::Status CheckLayout(const Listing& listing) {
                  kTokenizerFile);
   }
   for (const auto& [path, file] : listing) {
-    if ((IsDescriptionFile(path) || path == kIndexFile) && file.size > kMaxTextBytes) {
+    const bool is_text =
+        IsDescriptionFile(path) || path == kIndexFile || (is_bundle && path == kBundleMetaFile);
+    if (is_text && file.size > kMaxTextBytes) {
       return Error(Reason::kModelUnsupported,
                    "its {} holds {}, over the limit of {}; check that it is the right repository",
                    path, FormatBytes(file.size), FormatBytes(kMaxTextBytes));
@@ -121,6 +127,7 @@ absl::Status CheckLayout(const Listing& listing) {
 }
 
 absl::Status CheckConfig(const fs::path& folder) {
+  if (IsBundle(folder)) return ReadBundleMeta(folder).status();
   ASSIGN_OR_RETURN(const std::string config, ReadFile(folder / kConfigFile, kMaxTextBytes));
   return ParseModelConfig(WithoutByteOrderMark(config)).status();
 }
@@ -173,10 +180,16 @@ absl::StatusOr<std::vector<RepoFile>> WeightFiles(const Listing& listing, const 
 std::optional<std::string> FindMissingFile(const RepoCache& cache, std::string_view commit,
                                            ModelParts parts) {
   const fs::path folder = cache.Snapshot(commit);
-  for (const std::string_view path : {kConfigFile, kTokenizerFile}) {
+  const std::optional<Listing> listing = cache.ReadListing(commit);
+  const bool is_bundle = listing.has_value() ? ListsBundle(*listing) : IsBundle(folder);
+  for (const std::string_view path : {is_bundle ? kBundleMetaFile : kConfigFile, kTokenizerFile}) {
     if (!Has(folder, path)) return std::string(path);
   }
-  const std::optional<Listing> listing = cache.ReadListing(commit);
+  if (is_bundle) {
+    auto missing = MissingFromDescription(folder, listing.value_or(Listing()));
+    if (missing.has_value() || parts == ModelParts::kDescription) return missing;
+    return MissingFromParts(listing, folder);
+  }
   auto missing = listing.has_value() ? MissingFromDescription(folder, *listing)
                                      : MissingFromDescription(cache, commit);
   if (missing.has_value() || parts == ModelParts::kDescription) return missing;
@@ -196,7 +209,9 @@ std::vector<fs::path> FilesInUse(const fs::path& folder) {
     const std::vector<std::string> parts = GgufParts(folder.string());
     return {parts.begin(), parts.end()};
   }
-  std::vector<std::string> names = WeightNames(folder);
+  const bool is_bundle = IsBundle(folder);
+  std::vector<std::string> names = is_bundle ? PartFilesIn(folder) : WeightNames(folder);
+  if (is_bundle) names.emplace_back(kBundleMetaFile);
   names.insert(names.end(), kDescriptionFiles.begin(), kDescriptionFiles.end());
   names.insert(names.end(), kEmbeddingFiles.begin(), kEmbeddingFiles.end());
   for (const std::string& name : NamesIn(folder / kTemplateFolder)) {

@@ -35,7 +35,7 @@ inline constexpr std::array kDescriptionFiles = {
 // Refuses a repository whose file names alone show that we cannot run it.
 absl::Status CheckLayout(const Listing& listing);
 
-// Refuses a folder whose config.json we cannot run.
+// Refuses a folder whose config.json, or a bundle whose meta.yaml, we cannot run.
 absl::Status CheckConfig(const std::filesystem::path& folder);
 
 // Those of the listed files that sentence-transformers adds, and a refusal of what they call for

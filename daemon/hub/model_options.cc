@@ -10,8 +10,10 @@ namespace {
 template <typename Choice, size_t kCount>
 using Spellings = std::array<std::pair<Choice, std::string_view>, kCount>;
 
-constexpr Spellings<BackendChoice, 3> kBackends = {
-    {{BackendChoice::kAuto, "auto"}, {BackendChoice::kAne, "ane"}, {BackendChoice::kCpu, "cpu"}}};
+constexpr Spellings<BackendChoice, 4> kBackends = {{{BackendChoice::kAuto, "auto"},
+                                                    {BackendChoice::kAne, "ane"},
+                                                    {BackendChoice::kCoreMl, "coreml"},
+                                                    {BackendChoice::kCpu, "cpu"}}};
 constexpr Spellings<WeightsChoice, 4> kWeightFormats = {{{WeightsChoice::kAuto, "auto"},
                                                          {WeightsChoice::kFp16, "fp16"},
                                                          {WeightsChoice::kInt8, "int8"},

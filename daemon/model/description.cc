@@ -1,8 +1,10 @@
 #include "daemon/model/description.h"
 
+#include <cmath>
 #include <limits>
 #include <set>
 
+#include "daemon/model/bundle_parts.h"
 #include "daemon/model/config.h"
 #include "daemon/model/embedding_files.h"
 #include "daemon/model/folder.h"
@@ -67,6 +69,28 @@ absl::StatusOr<ModelDescription> DescribeGguf(const std::filesystem::path& path)
   return model;
 }
 
+// Its config.json is a stub that may name the wrong family, so it is not read.
+absl::StatusOr<ModelDescription> DescribeBundle(const std::filesystem::path& folder) {
+  ASSIGN_OR_RETURN(const BundleMeta meta, ReadBundleMeta(folder));
+  std::string members = fmt::format(R"("do_sample": {})", meta.do_sample.value_or(true));
+  for (const auto& [name, value] :
+       {std::pair{"temperature", meta.temperature}, {"top_p", meta.top_p}, {"top_k", meta.top_k}}) {
+    if (value && std::isfinite(*value)) members += fmt::format(R"(,"{}": {})", name, *value);
+  }
+  ASSIGN_OR_RETURN(const Json advice, Json::ParseObject('{' + members + '}', kBundleMetaFile));
+  ASSIGN_OR_RETURN(const Json generation, ReadOptionalJson(folder / "generation_config.json"));
+  const bool advises = meta.do_sample || meta.temperature || meta.top_p || meta.top_k;
+  ModelDescription model{.spec = {.architecture = meta.architecture,
+                                  .vocab_size = meta.vocab_size,
+                                  .context_length = meta.context},
+                         .defaults = meta.argmax ? GenerationDefaults{.temperature = 0.0F}
+                                                 : ReadSampling(advises ? advice : generation),
+                         .bundle = meta};
+  model.defaults.end_tokens = ReadEndTokens({}, generation, std::numeric_limits<int>::max());
+  ASSIGN_OR_RETURN(model.tokenizer, ReadTokenizerFiles(folder));
+  return model;
+}
+
 }  // namespace
 
 absl::StatusOr<ModelSpec> ParseModelConfig(std::string_view config_json) {
@@ -76,6 +100,7 @@ absl::StatusOr<ModelSpec> ParseModelConfig(std::string_view config_json) {
 
 absl::StatusOr<ModelDescription> ReadModelDescription(const std::filesystem::path& folder) {
   if (NamesOneFile(folder)) return DescribeGguf(folder);
+  if (IsBundle(folder)) return DescribeBundle(folder);
   ASSIGN_OR_RETURN(const Json config, ReadOptionalJson(folder / "config.json"));
   if (!config.present()) return ExplainMissingConfig(folder);
   ModelDescription model;

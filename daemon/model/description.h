@@ -9,6 +9,7 @@
 
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
+#include "daemon/model/bundle_meta.h"
 #include "daemon/model/pooling.h"
 #include "daemon/model/spec.h"
 
@@ -40,13 +41,16 @@ struct ModelDescription {
   TokenizerData tokenizer;
   GenerationDefaults defaults;
   std::optional<EmbeddingSpec> embedding;  // for a model that gives vectors, and no text
+  // A Core ML bundle's files do not give its shape, so its spec has only the architecture, the
+  // context and perhaps the vocabulary's size.
+  std::optional<BundleMeta> bundle;
 };
 
 // Reads the text of a config.json as transformers 4 or 5 would. MODEL_UNSUPPORTED names the
 // architecture, RoPE kind or quantisation that we lack.
 absl::StatusOr<ModelSpec> ParseModelConfig(std::string_view config_json);
 
-// Reads a Hugging Face model folder. Its weights need not be there.
+// Reads a Hugging Face model folder, a GGUF file or a bundle. Its weights need not be there.
 absl::StatusOr<ModelDescription> ReadModelDescription(const std::filesystem::path& folder);
 
 }  // namespace anelmd

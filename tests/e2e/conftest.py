@@ -1,7 +1,6 @@
 """Fixtures for tests that run the real anelmd and anelmctl."""
 
 import contextlib
-import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ pytest.register_assert_rewrite("harness", "replies")
 
 import fake_hub  # noqa: E402
 import harness  # noqa: E402
+import real_model  # noqa: E402
 import replies  # noqa: E402
 import scripted  # noqa: E402
 import stubs  # noqa: E402
@@ -139,16 +139,9 @@ def say(generate, scripted_daemon, tmp_path_factory):
 
 @pytest.fixture
 def real_daemon(new_daemon):
-    """A daemon with the user's own Hugging Face cache and settings, and REAL_MODEL in it."""
-    theirs = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_", "XDG_CACHE_HOME")
-    env = dict.fromkeys(("HF_HOME", "HF_HUB_OFFLINE", "XDG_CACHE_HOME"))
-    daemon = new_daemon(env=env | {k: v for k, v in os.environ.items() if k.startswith(theirs)})
-    pull = daemon.ctl("pull", harness.REAL_MODEL, "--json", check=False, timeout=1800)
-    if pull.returncode != 0:
-        out_of_reach = ("HUB_UNAVAILABLE", "MODEL_NOT_FOUND", "MODEL_GATED", "PERMISSION_DENIED")
-        assert any(reason in pull.stdout for reason in out_of_reach), pull.stderr
-        if daemon.ctl("models", harness.REAL_MODEL, check=False).returncode != 0:
-            pytest.skip(f"the real model cannot be had: {pull.stderr.strip()}")
+    """A daemon with real_model.MODEL pulled."""
+    daemon = new_daemon(env=real_model.USERS_HUB)
+    real_model.pull_or_skip(daemon)
     return daemon
 
 

@@ -13,7 +13,6 @@ ANELMD = BUILD / "bin" / "anelmd"
 ANELMCTL = BUILD / "bin" / "anelmctl"
 SCRIPTED_ANELMD = BUILD / "tests" / "bin" / "anelmd-scripted"
 MODELS = REPOSITORY / "tests" / "data" / "models"
-REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Only a hang should reach this, even on a busy machine.
 TIMEOUT = 60
 

@@ -1,6 +1,6 @@
 """A real chat model, from the user's own Hugging Face cache."""
 
-from harness import REAL_MODEL as MODEL
+from real_model import MODEL
 
 
 def test_a_real_model_is_pulled_and_holds_a_conversation(real_daemon):

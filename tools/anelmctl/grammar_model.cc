@@ -43,7 +43,7 @@ A command that names no model gets the alias `default`.)");
                                    if (text.empty()) throw UsageError("is empty");
                                    alias.model = text;
                                  });
-  set.Choice("--backend", {"auto", "ane", "cpu"}, "What computes it",
+  set.Choice("--backend", {"auto", "ane", "coreml", "cpu"}, "What computes it",
              [&](const std::string& text) { alias.backend = text; })
       .Needs(model);
   set.Choice("--weights", {"auto", "fp16", "int8", "int4"}, "How its weights are held",

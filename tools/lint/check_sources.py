@@ -25,7 +25,7 @@ CLANG_TIDY = "clang-tidy"
 LIBRARY_HEADERS = (
     *("absl", "benchmark", "brotli", "CLI", "curl", "fmt", "gmock", "google", "grpc", "grpcpp"),
     *("gtest", "histedit.h", "httplib.h", "nlohmann", "openssl", "spdlog", "toml++"),
-    *("sqlite3.h", "xxhash.h", "zconf.h", "zlib.h"),
+    *("sqlite3.h", "xxhash.h", "yaml-cpp", "zconf.h", "zip.h", "zipconf.h", "zlib.h"),
 )
 
 # Stands in a command for a folder that is the check's own.

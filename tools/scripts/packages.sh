@@ -5,15 +5,16 @@ debian_build_packages=(
   ca-certificates cmake g++ mold ninja-build 'pkgconf|pkg-config'
   libabsl-dev libcli11-dev libedit-dev libfmt-dev libgrpc++-dev libprotobuf-dev libspdlog-dev
   'libcurl4-openssl-dev|libcurl4-gnutls-dev' libssl-dev libtomlplusplus-dev nlohmann-json3-dev
-  libcpp-httplib-dev libsqlite3-dev libxxhash-dev protobuf-compiler protobuf-compiler-grpc
+  libcpp-httplib-dev libsqlite3-dev libxxhash-dev libyaml-cpp-dev libzip-dev
+  protobuf-compiler protobuf-compiler-grpc
 )
 debian_test_packages=(libgmock-dev libgtest-dev libsimde-dev zsh)
 debian_packing_packages=(dpkg-dev file patchelf)
 
 # macOS itself has libcurl, libedit and SQLite.
 brew_build_packages=(
-  abseil cli11 cmake cpp-httplib fmt grpc ninja nlohmann-json openssl@3 pkgconf protobuf spdlog
-  tomlplusplus xxhash
+  abseil cli11 cmake cpp-httplib fmt grpc libzip ninja nlohmann-json openssl@3 pkgconf protobuf
+  spdlog tomlplusplus xxhash yaml-cpp
 )
 brew_test_packages=(googletest)
 
@@ -85,7 +86,8 @@ list_requirements() {
 ==> This system has neither apt nor Homebrew (https://brew.sh), so install these yourself:
       a C++20 compiler, CMake 3.25 or later, Ninja and pkg-config;
       gRPC and Protobuf with their compilers, Abseil, fmt, spdlog, nlohmann-json, CLI11, toml++,
-      cpp-httplib, libcurl, OpenSSL, libedit, SQLite and xxHash, all with their headers;
+      cpp-httplib, libcurl, OpenSSL, libedit, SQLite, xxHash, yaml-cpp and libzip, all with their
+      headers;
       for the tests, GoogleTest and Python 3.11 or later.
 END
 }
