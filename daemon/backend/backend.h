@@ -38,6 +38,9 @@ struct BackendInfo {
   // not grow with its rows, as with programs of fixed shapes; chunks are then not sized by time.
   int doubling_depth = 0;
   int hidden_size = 0;  // the width of a final hidden state; 0 if it gives none
+  // Only the greatest of a row's logits means anything: the rest are not the model's.
+  bool greedy_only = false;
+  std::vector<std::string> warnings;  // faults of the model that showed when it was loaded
 };
 
 // One sequence's share of a step.

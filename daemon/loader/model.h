@@ -27,6 +27,7 @@ struct ModelSummary {
   ModelOptions options;  // of the alias that named it, after Adjusted()
   Capabilities capabilities;
   std::optional<EmbeddingSpec> embedding;
+  std::optional<BundleMeta> bundle;
 
   // Only the CPU gives hidden states, so it serves an embedding model whatever was asked.
   [[nodiscard]] ModelOptions Adjusted(ModelOptions asked) const {

@@ -6,7 +6,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import MODELS, REAL_MODEL
+from harness import MODELS
+from real_model import MODEL as REAL_MODEL
 from replies import chat
 from scripted import scripted_model
 from stubs import failure_of, reason_of
