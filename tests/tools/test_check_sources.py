@@ -27,10 +27,10 @@ class Clone:
         (self.root / name).write_text(text)
 
     def configure(self, *flags):
-        source = str(self.root / "daemon/a.cc")
-        command = shlex.join(["c++", f"-I{self.root}", *flags, "-o", "a.o", "-c", source])
-        entry = {"file": source, "command": command}
-        self.write("build/compile_commands.json", json.dumps([entry]))
+        compiler = ["c++", f"-I{self.root}", *flags, "-o", "a.o", "-c"]
+        sources = map(str, self.root.glob("daemon/*.cc"))
+        entries = [{"file": file, "command": shlex.join([*compiler, file])} for file in sources]
+        self.write("build/compile_commands.json", json.dumps(entries))
 
     def check(self, kind):
         tool = {"tidy": "clang-tidy", "macos": "zig"}[kind]
@@ -65,6 +65,24 @@ def test_removing_only_a_comment_is_noticed(clone):
     assert clone.check("tidy").returncode == 0
     clone.write("daemon/a.h", HEADER.format("0"))
     assert "use nullptr" in clone.check("tidy").stdout
+
+
+@pytest.mark.parametrize("faulty", ["b", "c"])
+def test_a_finding_in_any_of_the_joined_files_is_reported(clone, faulty):
+    for name in "bc":
+        clone.write(f"daemon/{name}.cc", f"int* {name} = {0 if name == faulty else 'nullptr'};\n")
+    clone.configure()
+    done = clone.check("tidy")
+    assert done.returncode == 1
+    assert f"{faulty}.cc:1:10: error: use nullptr" in done.stdout
+
+
+def test_files_that_share_a_private_name_pass_apart(clone):
+    for name in "bc":
+        clone.write(f"daemon/{name}.cc", "namespace { struct Helper {}; }\n")
+    clone.configure()
+    assert "0 of 3 files failed; 0 had passed" in clone.check("tidy").stdout
+    assert "0 of 3 files failed; 3 had passed" in clone.check("tidy").stdout
 
 
 def test_new_settings_are_noticed(clone):

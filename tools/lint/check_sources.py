@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy, or a compile for arm64 macOS, on each C++ file that has not passed as it is."""
+"""Runs clang-tidy, or a compile for arm64 macOS, on the C++ files that have changed."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -32,6 +32,9 @@ LIBRARY_HEADERS = (
 SCRATCH = "<scratch>"
 DEPFILE = f"{SCRATCH}/inputs.d"
 
+# Parsing the libraries' headers is most of a check's time, so this many files may share one.
+MOST_JOINED = 12
+
 Flags = dict[Path, list[str]]
 
 
@@ -41,6 +44,31 @@ class Check:
     command: list[str]
     # Whatever else decides the outcome, apart from the files that the command compiles.
     context: list[str]
+    may_join: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Checks that differ only in their source, run as one translation unit."""
+
+    checks: list[Check]
+
+    def command(self) -> list[str]:
+        *others, last = self.checks
+        return [*last.command, *(word for c in others for word in ("-include", str(c.source)))]
+
+    def key(self) -> list[str]:
+        return [*self.checks[0].context, *self.command()]
+
+    def halves(self) -> list["Batch"]:
+        middle = len(self.checks) // 2
+        return [Batch(self.checks[:middle]), Batch(self.checks[middle:])] if middle else []
+
+    def has_passed(self, cache: PassCache) -> bool:
+        halves = self.halves()
+        return cache.has_passed(self.key()) or (
+            bool(halves) and all(half.has_passed(cache) for half in halves)
+        )
 
 
 def read_flags(root: Path, build: Path) -> Flags:
@@ -66,7 +94,7 @@ def tidy_checks(root: Path, build: Path) -> list[Check]:
         settings = [file.read_text() for file in files if file.exists()]
         # clang-tidy drops the usual spelling of -MD.
         command = [CLANG_TIDY, "--quiet", str(source), "--", *flags, f"-Wp,-MD,{DEPFILE}"]
-        checks.append(Check(source, command, [version, *settings]))
+        checks.append(Check(source, command, [version, *settings], may_join=True))
     return checks
 
 
@@ -109,31 +137,53 @@ def macos_checks(root: Path, build: Path) -> list[Check]:
     ]
     quickly = ["-O0", "-g0", "-fno-sanitize=undefined"]
     outputs = ["-MD", "-MF", DEPFILE, "-o", f"{SCRATCH}/object.o"]
+    # Joined, a file could lean on a header that its neighbour includes. Only tests take that risk.
     return [
-        Check(source, [*compiler, *flags, *quickly, *outputs, "-c", str(source)], [version])
+        Check(
+            source,
+            [*compiler, *flags, *quickly, *outputs, "-c", str(source)],
+            [version],
+            may_join=source.is_relative_to(root / "tests"),
+        )
         for source, flags in macos_sources(root, read_flags(root, build)).items()
     ]
 
 
-def run(check: Check, *, root: Path, cache: PassCache) -> str:
-    """Returns "cached", "passed" or "failed"."""
-    key = [*check.context, *check.command]
-    if cache.has_passed(key):
-        return "cached"
+def batches(checks: list[Check]) -> list[Batch]:
+    alike = defaultdict(list)
+    for check in sorted(checks, key=lambda check: check.source):
+        words = [word for word in check.command if word != str(check.source)]
+        alike[(check.source.parent if check.may_join else check.source, *words)].append(check)
+    return [
+        Batch(group[start : start + MOST_JOINED])
+        for group in alike.values()
+        for start in range(0, len(group), MOST_JOINED)
+    ]
+
+
+def run(batch: Batch, *, root: Path, cache: PassCache) -> Counter[str]:
+    """Counts its files as "cached", "passed" or "failed"."""
+    sources = [check.source for check in batch.checks]
+    if batch.has_passed(cache):
+        return Counter(cached=len(sources))
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        command = [word.replace(SCRATCH, scratch) for word in check.command]
+        command = [word.replace(SCRATCH, scratch) for word in batch.command()]
         done = subprocess.run(
             command, cwd=root, capture_output=True, text=True, errors="replace", check=False
         )
         if done.returncode == 0:
             names = parse_depfile(Path(DEPFILE.replace(SCRATCH, scratch)).read_text())
-            cache.record_pass(key, [check.source, *(root / name for name in names)])
-    outcome = "failed" if done.returncode else "passed"
+            cache.record_pass(batch.key(), [*sources, *(root / name for name in names)])
     details = done.stdout + done.stderr if done.returncode else ""
-    name = check.source.relative_to(root)
+    # Two files may use one private name. A finding of clang-tidy's own is no such accident.
+    only_findings = CLANG_TIDY in command and "[clang-diagnostic-" not in details
+    if done.returncode and batch.halves() and not only_findings:
+        return sum((run(half, root=root, cache=cache) for half in batch.halves()), Counter())
+    outcome = "failed" if done.returncode else "passed"
+    name = " ".join([str(sources[0].relative_to(root)), *(source.name for source in sources[1:])])
     print(f"{outcome} {name} ({time.monotonic() - started:.0f} s)\n{details}", end="", flush=True)
-    return outcome
+    return Counter({outcome: len(sources)})
 
 
 def main() -> int:
@@ -160,7 +210,7 @@ def main() -> int:
         parser.error("there is no file to check")
     cache = PassCache(arguments.cache, root)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        counts = Counter(pool.map(partial(run, root=root, cache=cache), checks))
+        counts = sum(pool.map(partial(run, root=root, cache=cache), batches(checks)), Counter())
     cache.drop_unused()
     print(
         f"{arguments.kind}: {counts['failed']} of {len(checks)} files failed;"
