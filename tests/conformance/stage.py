@@ -41,7 +41,7 @@ def received(listener):
 class Stage(contextlib.ExitStack):
     """A scripted daemon with its models, and the folder and environment for a client of it."""
 
-    def prepare(self, rules, socket_kind="plain", embedder=False):
+    def prepare(self, rules, socket_kind="plain", embedder=False, token_ms=20):
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="anelm-", dir="/tmp"))
         self.home = Path(folder).resolve()
         hub = self.enter_context(contextlib.closing(fake_hub.FakeHub()))
@@ -52,7 +52,7 @@ class Stage(contextlib.ExitStack):
 
         rules = [{"when": r["when"], "say": r["say"] * r.get("repeat", 1)} for r in rules]
         scripted_model(self.home / "local", rules)
-        scripted_model(self.home / "slow", [rule | {"token_ms": 20} for rule in rules])
+        scripted_model(self.home / "slow", [rule | {"token_ms": token_ms} for rule in rules])
         self.daemon.ctl("alias", "chat", self.home / "local")
         self.daemon.ctl("alias", "slow", self.home / "slow")
         if embedder:
