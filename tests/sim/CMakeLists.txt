@@ -1,5 +1,4 @@
-add_subdirectory(mil)
-add_subdirectory(e5rt)
+anelm_add_folders(mil control e5rt coreml)
 
 anelm_test(sim_test sim_mil nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_dependencies(sim_test e5rt_sim e5rt_sim_minimal)

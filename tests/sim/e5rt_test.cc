@@ -7,7 +7,7 @@
 #include <future>
 #include <thread>
 
-#include "tests/sim/e5rt/file_lock.h"
+#include "tests/sim/control/file_lock.h"
 #include "tests/sim/e5rt_fixture.h"
 
 namespace sim::test {

@@ -1,4 +1,4 @@
-anelm_library(sim_e5rt EXCLUDE api.cc optional_api.cc PUBLIC sim_mil Threads::Threads)
+anelm_library(sim_e5rt EXCLUDE api.cc optional_api.cc PUBLIC sim_control sim_mil Threads::Threads)
 add_library(sim_e5rt_api OBJECT api.cc)
 target_link_libraries(sim_e5rt_api PRIVATE sim_e5rt)
 

@@ -1,7 +1,7 @@
 // The functions that every system has (rules 1 and 3).
 #include "tests/sim/e5rt/api.h"
 
-#include "tests/sim/e5rt/environment.h"
+#include "tests/sim/control/environment.h"
 #include "tests/sim/e5rt/objects.h"
 
 namespace sim {

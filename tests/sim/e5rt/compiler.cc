@@ -4,9 +4,9 @@
 #include <iomanip>
 #include <sstream>
 
-#include "tests/sim/e5rt/environment.h"
-#include "tests/sim/e5rt/faults.h"
-#include "tests/sim/e5rt/file_lock.h"
+#include "tests/sim/control/environment.h"
+#include "tests/sim/control/faults.h"
+#include "tests/sim/control/file_lock.h"
 #include "tests/sim/e5rt/handles.h"
 
 namespace sim {

@@ -6,7 +6,7 @@
 #include <map>
 #include <mutex>
 
-#include "tests/sim/e5rt/environment.h"
+#include "tests/sim/control/environment.h"
 
 namespace sim {
 namespace {

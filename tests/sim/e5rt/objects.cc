@@ -7,8 +7,8 @@
 #include <cstring>
 #include <mutex>
 
-#include "tests/sim/e5rt/environment.h"
-#include "tests/sim/e5rt/faults.h"
+#include "tests/sim/control/environment.h"
+#include "tests/sim/control/faults.h"
 
 namespace sim {
 namespace {

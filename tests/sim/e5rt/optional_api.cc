@@ -1,6 +1,6 @@
 // The functions that a caller must be able to do without (rule 1).
+#include "tests/sim/control/environment.h"
 #include "tests/sim/e5rt/api.h"
-#include "tests/sim/e5rt/environment.h"
 #include "tests/sim/e5rt/objects.h"
 
 namespace sim {

@@ -8,14 +8,19 @@
 namespace sim {
 namespace {
 
-// Reads int8, uint4 or uint1. Within a byte, earlier elements are in the lower bits.
+// Reads integers of up to 8 bits. Within a byte, earlier elements are in the lower bits.
 std::vector<int8_t> LoadIntegers(const Value& value, BlobReader& blobs) {
-  if (!value.literal->blob) return {value.literal->numbers.begin(), value.literal->numbers.end()};
-  const std::vector<uint8_t> bytes = blobs.Read(value);
+  if (!value.literal->blob) {
+    const std::vector<int> wide(value.literal->numbers.begin(), value.literal->numbers.end());
+    return {wide.begin(), wide.end()};
+  }
+  std::vector<uint8_t> bytes = blobs.Read(value);
+  bytes.push_back(0);  // An element may straddle two bytes.
   const size_t bits = FindElementType(value.type.element)->bits;
   std::vector<int8_t> integers(ElementCount(value.type.shape));
   for (size_t i = 0; i < integers.size(); ++i) {
-    integers[i] = static_cast<int8_t>(bytes[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1));
+    const int pair = bytes[i * bits / 8] | bytes[i * bits / 8 + 1] << 8;
+    integers[i] = static_cast<int8_t>(pair >> (i * bits % 8) & ((1 << bits) - 1));
   }
   return integers;
 }
@@ -70,9 +75,12 @@ std::vector<Half> LoadConstant(const Program& program, const Value& value, BlobR
   } else if (op.kind == "constexpr_lut_to_dense") {
     const std::vector<int8_t> indices = integers("indices");
     const std::vector<Half> tables = halves("lut");
-    const int64_t per_table = count / (std::ssize(tables) / 16);
+    const int64_t entries = 1 << FindElementType(program.Get(op, "indices").type.element)->bits;
+    const int64_t per_table = count / (std::ssize(tables) / entries);
     for (int64_t table = 0, i = 0; i < count; ++table) {
-      for (; i < (table + 1) * per_table; ++i) dense[i] = tables[table * 16 + indices[i]];
+      for (; i < (table + 1) * per_table; ++i) {
+        dense[i] = tables[table * entries + static_cast<uint8_t>(indices[i])];
+      }
     }
   } else if (op.kind == "constexpr_blockwise_shift_scale") {
     const std::vector<int8_t> data = integers("data");

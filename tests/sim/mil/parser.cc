@@ -5,6 +5,7 @@
 #include <fstream>
 #include <iterator>
 #include <set>
+#include <utility>
 
 #include "tests/sim/mil/program.h"
 
@@ -14,27 +15,76 @@ namespace {
 // Keeps every product of lengths and widths inside 64 bits.
 constexpr int64_t kMaxElements = int64_t{1} << 48;
 
+enum class Dialect { kEngine, kCoreMl };
+
 class Parser {
  public:
-  Parser(const std::filesystem::path& path, std::string text) : text_(std::move(text)) {
+  Parser(const std::filesystem::path& path, std::string text, Dialect dialect)
+      : text_(std::move(text)), core_ml_(dialect == Dialect::kCoreMl) {
     program_.path = path;
     Advance(0);
   }
 
-  Program Run() && {
+  std::vector<Program> Run() && {
     ParseHeader();
-    ExpectEach({"{", "func", "main", "<", "ios18", ">", "("});
-    ParseList(")", [&] { program_.inputs.push_back(Define(ParseDeclaration())); });
+    Expect("{");
+    std::vector<Program> functions;
+    do functions.push_back(ParseFunction());
+    while (core_ml_ && Peek() == "func");
+    Expect("}");
+    if (position_ != text_.size()) Fail(here_, "text follows the end of the program");
+    return functions;
+  }
+
+ private:
+  Program ParseFunction() {
+    Expect("func");
+    if (!core_ml_ && Peek() != "main") Unexpected("'main'");
+    program_.name = ParseName();
+    Expect("<");
+    if (!core_ml_ || !Accept("ios17")) Expect("ios18");
+    ExpectEach({">", "("});
+    ParseList(")", [&] { program_.inputs.push_back(Define(ParseInput())); });
+    if (core_ml_ && Accept("[")) ParseFunctionAttributes();
     Expect("{");
     while (!Accept("}")) ParseStatement();
     ExpectEach({"->", "("});
     ParseList(")", [&] { program_.outputs.push_back(ParseVariable()); });
-    ExpectEach({";", "}"});
-    if (position_ != text_.size()) Fail(here_, "text follows the end of the program");
-    return std::move(program_);
+    Expect(";");
+    variables_.clear();
+    op_names_.clear();
+    return std::exchange(program_, Program{.path = program_.path});
   }
 
- private:
+  // Keeps the enumerated shapes, and skips all else.
+  void ParseFunctionAttributes() {
+    for (int depth = 1; depth > 0;) {
+      if (Peek().empty()) Unexpected("']'");
+      if (At(position_) != '"') {
+        const std::string token = Take();
+        depth += (token == "[") - (token == "]");
+      } else if (ParseString() == "EnumeratedShapes") {
+        ExpectEach({",", "{"});
+        ParseList("}", [&] { ParseEnumeratedShape(); });
+      }
+    }
+  }
+
+  // {"hash", {{"input", [1, 8]}, ...}}
+  void ParseEnumeratedShape() {
+    Expect("{");
+    ParseString();
+    ExpectEach({",", "{"});
+    ParseList("}", [&] {
+      Expect("{");
+      Shape& shape = program_.enumerated_shapes[ParseString()].emplace_back();
+      ExpectEach({",", "["});
+      ParseList("]", [&] { shape.push_back(ParseInteger(1, kMaxElements, "a length")); });
+      Expect("}");
+    });
+    Expect("}");
+  }
+
   [[noreturn]] void Fail(Location where, const std::string& message, int rule = 13) const {
     throw program_.Error(rule, where, message);
   }
@@ -132,8 +182,8 @@ class Parser {
     const std::string token(Peek());
     char* end = nullptr;
     const double value = std::strtod(token.c_str(), &end);
-    if (end == token.c_str() || *end != 0 || !std::isfinite(value) ||
-        (element == "fp16" && std::abs(value) >= 65520)) {
+    const bool in_range = std::isfinite(value) && (element != "fp16" || std::abs(value) < 65520);
+    if (end == token.c_str() || *end != 0 || !(in_range || (core_ml_ && std::isinf(value)))) {
       Unexpected("a finite value of type " + element);
     }
     Advance(token.size());
@@ -167,8 +217,10 @@ class Parser {
     if (!tensor) return type;
     ExpectEach({",", "["});
     ParseList("]", [&] {
-      const int64_t room = kMaxElements / ElementCount(type.shape);
-      type.shape.push_back(ParseInteger(1, room, "a static, positive length", 15));
+      const int64_t room = kMaxElements / std::abs(ElementCount(type.shape));
+      type.shape.push_back(core_ml_ && Accept("?")
+                               ? kFlexible
+                               : ParseInteger(1, room, "a static, positive length", 15));
     });
     Expect(">");
     return type;
@@ -176,6 +228,17 @@ class Parser {
 
   Value ParseDeclaration() {
     Value value{.type = ParseType()};
+    value.where = here_;
+    value.name = ParseName();
+    return value;
+  }
+
+  Value ParseInput() {
+    if (!core_ml_ || !Accept("state")) return ParseDeclaration();
+    Expect("<");
+    Value value{.type = ParseType()};
+    Expect(">");
+    value.type.state = true;
     value.where = here_;
     value.name = ParseName();
     return value;
@@ -223,6 +286,9 @@ class Parser {
   int ParseLiteral() {
     Value value{.where = here_};
     value.type = ParseType();
+    for (const int64_t length : value.type.shape) {
+      if (length == kFlexible) Fail(value.where, "a constant needs a static shape", 15);
+    }
     Literal literal;
     Expect("(");
     if (value.type.element == "string") {
@@ -259,31 +325,39 @@ class Parser {
   void ParseArgument(Op& op) {
     const std::string name = ParseParameterName(op);
     std::vector<int>& ids = op.arguments[name];
-    const bool tuple = name == "values";
+    const bool tuple = core_ml_ ? Peek() == "(" : name == "values";
     if (tuple) Expect("(");
     do ids.push_back(ParseOperand());
     while (tuple && Accept(","));
     if (tuple) Expect(")");
   }
 
+  void RequireUniqueName(const Op& op) {
+    if (!op.attributes.contains("name")) Fail(op.where, op.kind + " has no name attribute");
+    const std::string name = program_.String(op, "name");
+    if (!op_names_.insert(name).second) Fail(op.where, "two ops have the name '" + name + "'");
+  }
+
   void ParseStatement() {
     std::vector<Value> results;
-    do results.push_back(ParseDeclaration());
-    while (Accept(","));
-    Expect("=");
+    if (!core_ml_ || Peek() != "write_state") {
+      do results.push_back(ParseDeclaration());
+      while (Accept(","));
+      Expect("=");
+    }
     Op op{.where = here_};
     op.kind = ParseName();
     Expect("(");
     ParseList(")", [&] { ParseArgument(op); });
-    Expect("[");
-    ParseList("]", [&] {
-      const std::string name = ParseParameterName(op);
-      op.attributes[name] = ParseLiteral();
-    });
+    if (!core_ml_ || Peek() == "[") {
+      Expect("[");
+      ParseList("]", [&] {
+        const std::string name = ParseParameterName(op);
+        op.attributes[name] = ParseLiteral();
+      });
+    }
     Expect(";");
-    if (!op.attributes.contains("name")) Fail(op.where, op.kind + " has no name attribute");
-    const std::string name = program_.String(op, "name");
-    if (!op_names_.insert(name).second) Fail(op.where, "two ops have the name '" + name + "'");
+    if (!core_ml_) RequireUniqueName(op);
     for (Value& result : results) {
       result.producer = static_cast<int>(program_.ops.size());
       if (op.kind == "const" && op.Has("val") && program_.Get(op, "val").type == result.type) {
@@ -295,6 +369,7 @@ class Parser {
   }
 
   std::string text_;
+  bool core_ml_;
   size_t position_ = 0;
   Location here_;
   Program program_;
@@ -302,14 +377,22 @@ class Parser {
   std::set<std::string> op_names_;
 };
 
-}  // namespace
-
-Program Parse(const std::filesystem::path& path) {
+std::vector<Program> ParseFile(const std::filesystem::path& path, Dialect dialect) {
   std::error_code error;
   const auto file = std::filesystem::is_directory(path, error) ? path / "model.mil" : path;
   std::ifstream stream(file, std::ios::binary);
   if (!stream) throw MilError(13, file.string() + ": cannot be read");
-  return Parser(file, {std::istreambuf_iterator<char>(stream), {}}).Run();
+  return Parser(file, {std::istreambuf_iterator<char>(stream), {}}, dialect).Run();
+}
+
+}  // namespace
+
+Program Parse(const std::filesystem::path& path) {
+  return std::move(ParseFile(path, Dialect::kEngine).front());
+}
+
+std::vector<Program> ParseFunctions(const std::filesystem::path& path) {
+  return ParseFile(path, Dialect::kCoreMl);
 }
 
 }  // namespace sim

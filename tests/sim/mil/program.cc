@@ -43,7 +43,9 @@ int64_t Type::bytes() const {
 std::string Type::ToString() const {
   if (shape.empty()) return element;
   std::string text = "tensor<" + element + ", [";
-  for (size_t i = 0; i < shape.size(); ++i) text += (i ? ", " : "") + std::to_string(shape[i]);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    text += (i ? ", " : "") + (shape[i] == kFlexible ? "?" : std::to_string(shape[i]));
+  }
   return text + "]>";
 }
 

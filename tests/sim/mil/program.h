@@ -26,9 +26,13 @@ struct ElementType {
 // Null for an unknown name.
 const ElementType* FindElementType(std::string_view name);
 
+// A length that is known only at run time. Only Core ML's programs have these, and states.
+inline constexpr int64_t kFlexible = -1;
+
 struct Type {
   std::string element;
   Shape shape;  // Empty for a scalar.
+  bool state = false;
 
   bool operator==(const Type&) const = default;
   [[nodiscard]] int64_t rank() const { return std::ssize(shape); }
@@ -73,12 +77,15 @@ struct Op {
   [[nodiscard]] int Id(std::string_view parameter) const;
 };
 
+// One function.
 struct Program {
   std::filesystem::path path;
+  std::string name;
   std::vector<Value> values;
   std::vector<Op> ops;
   std::vector<int> inputs;
   std::vector<int> outputs;
+  std::map<std::string, std::vector<Shape>> enumerated_shapes;  // By the name of a flexible input.
 
   [[nodiscard]] const Value& Get(const Op& op, std::string_view parameter) const {
     return values[op.Id(parameter)];
@@ -98,5 +105,9 @@ struct Program {
 
 // Reads a .mil file, or model.mil in a folder, and enforces rule 13. Throws MilError.
 Program Parse(const std::filesystem::path& path);
+
+// The same for the wider language that Apple's compiler writes for Core ML: any number of
+// functions, states, flexible lengths, infinities, and ops without a name or a result.
+std::vector<Program> ParseFunctions(const std::filesystem::path& path);
 
 }  // namespace sim

@@ -1,4 +1,4 @@
-#include "tests/sim/e5rt/faults.h"
+#include "tests/sim/control/faults.h"
 
 #include <charconv>
 #include <chrono>
@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "tests/sim/e5rt/environment.h"
-#include "tests/sim/e5rt/file_lock.h"
+#include "tests/sim/control/environment.h"
+#include "tests/sim/control/file_lock.h"
 
 namespace sim {
 namespace {
@@ -22,7 +22,8 @@ struct Fault {
         {"compile-error", "compile"}, {"wrong-offset", "compile"},    {"load-error", "load"},
         {"execute-error", "execute"}, {"throw", "execute"},           {"abort", "execute"},
         {"hang", "execute"},          {"slow-first-call", "execute"}, {"shift-mask", "execute"},
-        {"overflow", "execute"}};
+        {"overflow", "execute"},      {"flat-mask", "execute"},       {"place-error", "place"},
+        {"state-error", "state"}};
     std::istringstream words(line);
     words >> name;
     if (!kStages.contains(name)) Fatal(11, "'" + name + "' is not a fault");
@@ -118,6 +119,8 @@ Faults TakeFaults(const std::string& stage, const std::string& mil_path, bool fi
       faults.wrong_offset = true;
     } else if (name == "shift-mask") {
       faults.shifted_port = fault.keys["port"].empty() ? "mask" : fault.keys["port"];
+    } else if (name == "flat-mask") {
+      faults.flat_mask = true;
     } else if (name == "overflow") {
       faults.overflow_row = number("row", 0);
     } else {

@@ -1,4 +1,4 @@
-// The simulator's settings and its log. Settings are read from the environment at each use.
+// The settings and the log of both stand-ins. Settings are read from the environment at each use.
 #pragma once
 
 #include <cstdint>

@@ -17,12 +17,13 @@ struct InjectedException : std::runtime_error {
 struct Faults {
   bool error = false;
   bool wrong_offset = false;
+  bool flat_mask = false;
   std::optional<std::string> shifted_port;  // Part of a name.
   std::optional<int64_t> overflow_row;
 };
 
-// Counts one call against the armed faults. `stage` is "compile", "load" or "execute". Hangs,
-// throws or aborts if that is due, after the file has been updated.
+// Counts one call against the armed faults. `stage` is "compile", "load", "execute", "place" or
+// "state". Hangs, throws or aborts if that is due, after the file has been updated.
 Faults TakeFaults(const std::string& stage, const std::string& mil_path,
                   bool first_execute = false);
 

@@ -1,4 +1,4 @@
-#include "tests/sim/e5rt/environment.h"
+#include "tests/sim/control/environment.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -100,14 +100,14 @@ void LogLine::Write() const {
   const std::string line = json_ + "}\n";
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
   if (file < 0 || write(file, line.data(), line.size()) != std::ssize(line)) {
-    std::perror(("e5rt simulator: " + path).c_str());
+    std::perror(("simulator: " + path).c_str());
   }
   if (file >= 0) close(file);
 }
 
 void LogViolation(int rule, const std::string& message) {
   LogLine("violation").Add("rule", rule).Add("message", message).Write();
-  std::fprintf(stderr, "e5rt simulator: rule %d: %s\n", rule, message.c_str());
+  std::fprintf(stderr, "simulator: rule %d: %s\n", rule, message.c_str());
 }
 
 void Fatal(int rule, const std::string& message) {

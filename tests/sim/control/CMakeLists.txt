@@ -1,0 +1,1 @@
+anelm_library(sim_control PUBLIC sim_mil)
