@@ -1,6 +1,11 @@
 """How each SDK's runner is started. Each function gives a command, or skips the test."""
 
+from pathlib import Path
+
+import python_sdk
 from harness import BUILD
+
+HERE = Path(__file__).parent
 
 
 def built(name):
@@ -10,4 +15,7 @@ def built(name):
     return [program]
 
 
-RUNNERS = {}
+RUNNERS = {
+    "python": lambda: python_sdk.command(HERE / "python" / "blocking_runner.py"),
+    "python-asyncio": lambda: python_sdk.command(HERE / "python" / "asyncio_runner.py"),
+}

@@ -19,6 +19,9 @@ def generate(folder):
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{root}"]
     subprocess.run([*protoc, *outputs, *sources], check=True)
     sys.path.insert(0, str(folder))
+    # The Python SDK, which has the same name, may have been imported already.
+    package = importlib.import_module("anelm")
+    package.__path__ = [*package.__path__, str(folder / "anelm")]
     names = {}
     for source in sources:
         for suffix in ("_pb2", "_pb2_grpc"):
