@@ -1,0 +1,11 @@
+export { Client } from "./client.js";
+export { AnelmError, type Reason } from "./errors.js";
+export type { Reply } from "./reply.js";
+export { type JsonSchema, parse, type Schema } from "./schema.js";
+export type { Session } from "./session.js";
+export { type FunctionTool, tool, type ToolLoopOptions } from "./tools.js";
+export type * from "./types/call.js";
+export type * from "./types/input.js";
+export type * from "./types/model.js";
+export type * from "./types/reply.js";
+export type * from "./types/session.js";
