@@ -4,6 +4,7 @@ from pathlib import Path
 
 import python_sdk
 from harness import BUILD
+from sdk_programs import go_programs, node_programs
 
 HERE = Path(__file__).parent
 
@@ -18,4 +19,6 @@ def built(name):
 RUNNERS = {
     "python": lambda: python_sdk.command(HERE / "python" / "blocking_runner.py"),
     "python-asyncio": lambda: python_sdk.command(HERE / "python" / "asyncio_runner.py"),
+    "node": lambda: ["node", node_programs() / "test" / "conformance.js"],
+    "go": lambda: [go_programs("./internal/conformance") / "conformance"],
 }
