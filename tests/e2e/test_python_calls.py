@@ -275,6 +275,13 @@ def test_models_and_aliases_are_managed(client, copy_model):
     client.delete_alias("small")
 
 
+def test_a_client_can_forbid_downloads(new_daemon, hub):
+    client = anelm.Client(socket=new_daemon(env=hub.env).socket, no_downloads=True)
+    with pytest.raises(anelm.PermissionDeniedError):
+        client.generate("test/tiny", "Hi")
+    assert not hub.downloads
+
+
 # The connection
 
 

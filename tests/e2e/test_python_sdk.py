@@ -49,6 +49,10 @@ def test_the_page_runs_as_printed(python):
     assert failure.startswith("MODEL_NOT_FOUND ")
 
 
+def test_the_readme_has_the_same_five_lines():
+    assert pages.blocks("README.md", "python")[0] == pages.blocks(PAGE, "python")[0]
+
+
 def test_the_examples_are_short():
     assert len(pages.examples("client/python/examples/*.py")) == 4
 
