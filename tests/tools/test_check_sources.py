@@ -103,3 +103,14 @@ def test_the_macos_compile_takes_macos_files_and_refuses_linux_headers(clone):
     assert "0 of 2 files failed" in clone.check("macos").stdout
     clone.write("daemon/watch_macos.cc", "#include <sys/epoll.h>\n")
     assert "failed daemon/watch_macos.cc" in clone.check("macos").stdout
+
+
+def test_the_macos_compile_holds_objective_c_to_the_declared_selectors(clone):
+    shutil.copytree(SCRIPT.parent / "apple", clone.root / "tools/lint/apple")
+    clone.configure("-Werror")
+    source = "#import <CoreML/CoreML.h>\nid Ask(MLModel* model) {{ return [model {}]; }}\n"
+    clone.write("daemon/seam.mm", source.format("modelDescription"))
+    assert "0 of 2 files failed" in clone.check("macos").stdout
+    for selector, complaint in [("makeState", "no visible"), ("newState", "macOS 15.0 or newer")]:
+        clone.write("daemon/seam.mm", source.format(selector))
+        assert complaint in clone.check("macos").stdout

@@ -119,13 +119,18 @@ def macos_sources(root: Path, built: Flags) -> Flags:
         if not any(flag.startswith("-mavx") for flag in flags)
     }
     sources = {}
-    for source in sorted(path for tree in TREES for path in (root / tree).rglob("*.cc")):
+    files = (path for tree in TREES for path in (root / tree).rglob("*"))
+    for source in sorted(path for path in files if path.suffix in (".cc", ".mm")):
         if source.stem.endswith("_linux") or (source in built and source not in portable):
             continue
         neighbours = [other for other in sorted(portable) if other.parent == source.parent]
         if not neighbours:
             sys.exit(f"error: nothing in {source.parent} is built; add it to a CMakeLists.txt")
         sources[source] = portable[source if source in portable else neighbours[0]]
+        if source.suffix == ".mm":
+            # zig has no frameworks, so we declare what we use of them.
+            declarations = root / "tools/lint/apple"
+            sources[source] = [*sources[source], "-fobjc-arc", "-isystem", str(declarations)]
     return sources
 
 

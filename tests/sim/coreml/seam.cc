@@ -1,4 +1,4 @@
-// A stand-in for Core ML. docs/simulator.md says what it holds a caller to.
+// A stand-in for Core ML. docs/coreml-stand-in.md says what it holds a caller to.
 #include "daemon/backend/coreml/seam.h"
 
 #include <algorithm>
