@@ -159,6 +159,7 @@ v1::GenerateRequest ToProto(const Input& input, PlainText plain, const GenerateO
     Write(options.constraint, *out.mutable_constraint());
   }
   Write(options.tool_use, *out.mutable_tool_use());
+  if (out.tool_use().ByteSizeLong() == 0) out.clear_tool_use();
   const Reasoning& reasoning = options.reasoning;
   if (reasoning.enabled) out.mutable_reasoning()->set_enabled(*reasoning.enabled);
   if (reasoning.budget_tokens) out.mutable_reasoning()->set_budget_tokens(*reasoning.budget_tokens);

@@ -15,6 +15,8 @@ using std::chrono::system_clock;
 // A longer span, such as milliseconds::max(), would overflow the clock.
 constexpr milliseconds kLongestSpan = std::chrono::hours(24 * 365);
 constexpr milliseconds kLongestPause(200);
+// The daemon may see the next call on a session before the hang-up of the last.
+constexpr milliseconds kHangUpLag(1000);
 // A request that kills the daemon must not go on killing its successors.
 constexpr int kMaxLostConnections = 2;
 
@@ -30,8 +32,7 @@ Retry::Retry(milliseconds patience, std::optional<milliseconds> timeout,
       deadline_(timeout ? system_clock::now() + Bounded(*timeout)
                         : system_clock::time_point::max()) {}
 
-void Retry::Recover(const Error& error, bool repeatable,
-                    std::optional<Clock::time_point> absent_since) {
+void Retry::Recover(const Error& error, bool repeatable, const History& history) {
   const Reason reason = error.reason();
   if (reason == Reason::kConnectionLost || reason == Reason::kShuttingDown) {
     if (reason == Reason::kConnectionLost) ++lost_connections_;
@@ -40,13 +41,23 @@ void Retry::Recover(const Error& error, bool repeatable,
       loss_ = error;
       lost_at_ = Clock::now();
     }
-  } else if (reason != Reason::kNoDaemon && !(reason == Reason::kSessionBusy && loss_)) {
-    // After a loss, what keeps a session busy may be this very call's last try.
+  } else if (reason != Reason::kNoDaemon && reason != Reason::kSessionBusy) {
     throw error;
   }
-  const std::optional<Clock::time_point> since = loss_ ? lost_at_ : absent_since;
-  if (!since || Clock::now() >= *since + patience_ || system_clock::now() + pause_ >= deadline_) {
-    throw loss_.value_or(error);
+  if (loss_) {
+    // What keeps a session busy may be this very call's last try.
+    WaitOrThrow(lost_at_, patience_, *loss_);
+  } else if (reason == Reason::kSessionBusy) {
+    WaitOrThrow(history.hung_up_at, std::min(patience_, kHangUpLag), error);
+  } else {
+    WaitOrThrow(history.absent_since, patience_, error);
+  }
+}
+
+void Retry::WaitOrThrow(std::optional<Clock::time_point> since, milliseconds span,
+                        const Error& error) {
+  if (!since || Clock::now() >= *since + span || system_clock::now() + pause_ >= deadline_) {
+    throw error;
   }
   Pause();
 }

@@ -13,6 +13,14 @@ class Retry {
  public:
   using Clock = std::chrono::steady_clock;
 
+  // What the client's calls have met.
+  struct History {
+    // When it first missed a daemon that it had reached before.
+    std::optional<Clock::time_point> absent_since;
+    // When it last gave up a call in flight.
+    std::optional<Clock::time_point> hung_up_at;
+  };
+
   // `patience` is how long a daemon that went away during the call is waited for. `timeout` is for
   // all the tries together.
   Retry(std::chrono::milliseconds patience, std::optional<std::chrono::milliseconds> timeout,
@@ -23,11 +31,13 @@ class Retry {
   [[nodiscard]] std::chrono::system_clock::time_point deadline() const { return deadline_; }
 
   // Returns when it is time for the next try, and else throws what the caller should see.
-  // `repeatable` is whether the call may safely reach the daemon twice. `absent_since` is when the
-  // client first missed a daemon that it had reached before.
-  void Recover(const Error& error, bool repeatable, std::optional<Clock::time_point> absent_since);
+  // `repeatable` is whether the call may safely reach the daemon twice.
+  void Recover(const Error& error, bool repeatable, const History& history);
 
  private:
+  // Pauses, unless `span` from `since` or the timeout would pass. Then it throws `error`.
+  void WaitOrThrow(std::optional<Clock::time_point> since, std::chrono::milliseconds span,
+                   const Error& error);
   void Pause();
 
   const std::chrono::milliseconds patience_;

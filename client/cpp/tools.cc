@@ -6,6 +6,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <variant>
 
 #include "client/cpp/cancel.h"
 #include "client/cpp/reply_reader.h"
@@ -46,7 +47,7 @@ class ToolLoop final : public internal::ReplyReader {
         if (std::optional<Delta> delta = reply_->Next()) return delta;
         result_ = reply_->Wait();
         reply_.reset();
-        if (options_.on_message) options_.on_message(result_.ToMessage());
+        if (options_.on_message) options_.on_message(LastMessage());
         if (result_.finish_reason == FinishReason::kToolCalls) RunRound();
       }
     } catch (...) {
@@ -61,14 +62,21 @@ class ToolLoop final : public internal::ReplyReader {
   [[nodiscard]] const GenerateResult& result() const override { return result_; }
 
  private:
+  [[nodiscard]] Message LastMessage() const {
+    Message message = result_.ToMessage();
+    if (rounds_ == 0) message.text.insert(0, options_.generate.reply_start);
+    return message;
+  }
+
   void RunRound() {
-    if (++rounds_ > options_.max_rounds) {
+    if (rounds_ == options_.max_rounds) {
       throw Error(Code::kResourceExhausted, Reason::kToolRoundsExceeded,
                   fmt::format("the model still calls tools after {} rounds; allow more with "
                               "max_rounds, or make the tools' results clearer",
                               options_.max_rounds));
     }
-    std::vector<Message> added = {result_.ToMessage()};
+    std::vector<Message> added = {LastMessage()};
+    ++rounds_;
     added.reserve(1 + result_.tool_calls.size());
     for (const ToolCall& call : result_.tool_calls) {
       if (call_.cancelled()) throw internal::Cancelled();

@@ -96,7 +96,7 @@ struct Transport::Connection {
 class Transport::Rpc {
  public:
   Rpc(Transport& transport, const CallOptions& options, const Retry& retry)
-      : timeout_(retry.timeout()) {
+      : transport_(transport), timeout_(retry.timeout()) {
     if (options.cancel && options.cancel->cancelled()) throw Cancelled();
     if (timeout_) context_.set_deadline(retry.deadline());
     if (!transport.app_.empty()) context_.AddMetadata("anelm-app", transport.app_);
@@ -123,6 +123,7 @@ class Transport::Rpc {
   [[nodiscard]] bool cancelled() const { return cancelled_; }
 
   void Cancel() {
+    transport_.NoteHangUp();
     cancelled_ = true;
     context_.TryCancel();
   }
@@ -133,6 +134,7 @@ class Transport::Rpc {
     if (error.reason() == Reason::kConnectionLost || error.reason() == Reason::kShuttingDown) {
       connection_->failed = true;
     }
+    if (error.reason() == Reason::kDeadlineExceeded) transport_.NoteHangUp();
     return error;
   }
 
@@ -172,6 +174,7 @@ class Transport::Rpc {
     return {code, Reason::kUnknown, fmt::format("the call failed: {}", detail)};
   }
 
+  Transport& transport_;
   const std::optional<std::chrono::milliseconds> timeout_;
   std::shared_ptr<Connection> connection_;
   grpc::ClientContext context_;
@@ -313,15 +316,23 @@ Retry Transport::RetryFor(const CallOptions& options) const {
 
 void Transport::Recover(Retry& retry, const Error& error, bool repeatable) {
   std::unique_lock lock(mutex_);
-  const auto absent_since = absent_since_;
+  const Retry::History history = history_;
   lock.unlock();
-  retry.Recover(error, repeatable, absent_since);
+  retry.Recover(error, repeatable, history);
+}
+
+void Transport::NoteHangUp() {
+  const std::lock_guard lock(mutex_);
+  history_.hung_up_at = Retry::Clock::now();
 }
 
 std::shared_ptr<Transport::Connection> Transport::Connect() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard connecting(connecting_);
   if (!connection_ || !connection_->Usable()) {
-    if (connection_) absent_since_ = Retry::Clock::now();
+    if (connection_) {
+      const std::lock_guard lock(mutex_);
+      history_.absent_since = Retry::Clock::now();
+    }
     connection_.reset();
     connection_ = std::make_shared<Connection>(Socket::Connect(search_));
   }

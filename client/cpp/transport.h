@@ -102,6 +102,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   [[nodiscard]] Retry RetryFor(const CallOptions& options) const;
   // See Retry::Recover().
   void Recover(Retry& retry, const Error& error, bool repeatable);
+  void NoteHangUp();
 
   template <typename Response, typename Stub, typename Method, typename Request>
   Response Unary(Method Stub::* method, const Request& request, const CallOptions& options);
@@ -112,9 +113,10 @@ class Transport : public std::enable_shared_from_this<Transport> {
   const std::optional<std::chrono::milliseconds> timeout_;
   const std::chrono::milliseconds reconnect_timeout_;
 
-  std::mutex mutex_;  // guards the two below
+  std::mutex connecting_;  // guards `connection_`
   std::shared_ptr<Connection> connection_;
-  std::optional<Retry::Clock::time_point> absent_since_;  // when a connection was last given up
+  std::mutex mutex_;  // guards `history_`, and is never held for long
+  Retry::History history_;
 };
 
 }  // namespace anelm::internal

@@ -114,7 +114,8 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
       R"("model": "m", "seed": 18446744073709551615, "timings": {"load_seconds": 0, )"
       R"("prompt_seconds": 0.25, "generation_seconds": 2}, )"
       R"("fallback_reason": "", "context_full": false, "simulated": false, )"
-      R"("message_id": "", "dropped_message_ids": [], "replayed": false})");
+      R"("message_id": "", "dropped_message_ids": [], "replayed": false, )"
+      R"("tool_calls": [], "reasoning_tokens": 0, "logprobs": [], "warnings": []})");
 }
 
 TEST(JsonOutputTest, OddValuesStillMakeValidJson) {

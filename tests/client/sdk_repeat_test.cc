@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "anelm/anelm.h"
+#include "client/cpp/retry.h"
 #include "tests/client/sdk_fixture.h"
 
 namespace anelm::test {
@@ -93,6 +94,27 @@ TEST_F(SdkRepeatTest, ATimeoutOrACancelEndsTheWait) {
   EXPECT_EQ(caller.wait_for(50ms), std::future_status::timeout);
   token.Cancel();
   EXPECT_EQ(caller.get().reason(), Reason::kCancelled);
+}
+
+TEST(RetryTest, ABusySessionIsTriedAgainOnlyJustAfterTheClientsOwnHangUp) {
+  const Error busy(Code::kAborted, Reason::kSessionBusy, "busy");
+  const auto now = internal::Retry::Clock::now();
+  internal::Retry retry(1h, std::nullopt, std::nullopt);
+  EXPECT_THROW(retry.Recover(busy, false, {}), Error);
+  EXPECT_THROW(retry.Recover(busy, false, {.hung_up_at = now - 1min}), Error);
+  // Ahead of the clock, so that no stall of this test can age it.
+  EXPECT_NO_THROW(retry.Recover(busy, false, {.hung_up_at = now + 1h}));
+}
+
+TEST_F(SdkRepeatTest, TheLoopKeepsTheStartOfItsFirstReply) {
+  CallTools("known", "known");
+  const Function known = {{"known"}, [](const std::string& json) { return json; }};
+  Reply loop =
+      RunTools(client_, "m", "Hi", {known}, {.generate = {.reply_start = "Well"}, .max_rounds = 1});
+  EXPECT_THROW(loop.Wait(), Error);
+  const auto last = daemon_->Last<v1::GenerateRequest>();
+  EXPECT_EQ(last.input().chat().messages(1).parts(0).text(), "Well");
+  EXPECT_EQ(last.reply_start(), "");
 }
 
 TEST_F(SdkRepeatTest, TheLoopAnswersEachCallAndForcesOnlyItsFirstReply) {

@@ -21,4 +21,6 @@ RUNNERS = {
     "python-asyncio": lambda: python_sdk.command(HERE / "python" / "asyncio_runner.py"),
     "node": lambda: ["node", node_programs() / "test" / "conformance.js"],
     "go": lambda: [go_programs("./internal/conformance") / "conformance"],
+    "cpp": lambda: built("conformance_cpp"),
+    "c": lambda: built("conformance_c"),
 }

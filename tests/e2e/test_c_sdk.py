@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from c_library import HEADER, LIBRARY, Failure, Library, ctype, declarations
@@ -53,12 +54,19 @@ def test_the_header_is_strict_c99():
     subprocess.run(["cc", *flags, "-x", "c", HEADER], check=True)
 
 
+def find_clang():
+    if tidy := shutil.which("clang-tidy"):
+        # CI has only this one on the PATH.
+        for beside in Path(tidy).resolve().parent.glob("clang-[0-9][0-9]"):
+            return beside
+    return shutil.which("clang") or pytest.skip("needs clang")
+
+
 def test_objective_c_imports_the_module(tmp_path):
-    clang = shutil.which("clang") or shutil.which("clang-19") or pytest.skip("needs clang")
     source = tmp_path / "app.m"
     source.write_text("@import CAnelm;\nanelm_role role(void) { return anelm_message_role(0); }\n")
     flags = ("-fmodules", f"-fmodules-cache-path={tmp_path}", "-Wall", "-Werror", "-fsyntax-only")
-    subprocess.run([clang, *flags, "-I", HEADER.parent, source], check=True)
+    subprocess.run([find_clang(), *flags, "-I", HEADER.parent, source], check=True)
 
 
 def test_every_function_survives_null(c):
@@ -125,6 +133,18 @@ def test_a_setting_does_what_its_flag_does(c, daemon, name, value, flag):
 
     expected = daemon.json("run", tiny, "Hi", "--seed", 1, "--max-tokens", 24, *flag)["token_ids"]
     assert tokens(**{name: value}) == expected != tokens()
+
+
+def test_a_value_and_a_chat_have_the_start_that_was_given(c, daemon):
+    client, tiny = c.client_new(c.options(socket=daemon.socket)), str(MODELS / "qwen3")
+    reply = c.generate(client, tiny, "Hi", c.options(regex="abcd", reply_start="ab"))
+    assert c.result_text(c.reply_wait(reply)) == "cd"
+    assert c.reply_value(reply) == "abcd"
+    chat = c.input_new()
+    c.input_add_message(chat, USER, "Hi")
+    c.input_add_reply(chat, reply)
+    info = c.session_get(c.session_create(client, tiny, chat, None), None)
+    assert c.message_text(c.session_info_message(info, 1)) == "abcd"
 
 
 def test_a_nul_in_a_reply_is_within_its_size(c, client, model):

@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 
+import pages
 import pytest
-from harness import ANELMCTL, BUILD, MODELS, REPOSITORY, Daemon
+from harness import ANELMCTL, BUILD, MODELS, REPOSITORY, Daemon, arguments_of
 from real_model import MODEL, USERS_HUB, pull_or_skip
 
-PROGRAMS = ("anelmd", "anelmctl", "anelm-bench")
+PROGRAMS = ("anelmd", "anelmctl", "anelm-gateway", "anelm-bench")
 VERSION = re.search(r"project\(anelm VERSION (\S+)", (REPOSITORY / "CMakeLists.txt").read_text())[1]
 on_debian = pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs Debian's tools")
 every_way = pytest.mark.parametrize(
@@ -21,21 +22,22 @@ every_way = pytest.mark.parametrize(
 
 
 def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    words = arguments_of(command)
+    done = subprocess.run(words, capture_output=True, text=True, timeout=600, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
 def printed(page, language):
-    """The page's first block of code in that language."""
-    text = (REPOSITORY / "docs" / page).read_text()
-    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+    return pages.blocks(f"docs/{page}", language)[0]
 
 
 def pack(generator, folder, pattern):
+    """Packs what is built, as tools/package does but for the slow compression."""
     if not (shutil.which("dpkg-query") or shutil.which("brew")):
         pytest.skip("packing needs Debian's or Homebrew's libraries")
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", folder)
+    lightly = ("-D", "CPACK_DEBIAN_COMPRESSION_TYPE=zstd")
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", generator, "-B", folder, *lightly)
     [package] = folder.glob(pattern)
     return package
 
@@ -49,10 +51,9 @@ def installed(short_folder):
 
 @pytest.fixture(scope="module")
 def tarball(short_folder):
-    package = pack("TGZ", short_folder / "tgz", "*.tar.gz")
-    prefix = short_folder / "unpacked"
-    prefix.mkdir()
-    run("tar", "-xf", package, "-C", prefix, "--strip-components", 1)
+    package = pack("TZST", short_folder / "tar", "*.tar.zst")
+    run("cmake", "-E", "tar", "xf", package, cwd=package.parent)
+    prefix = package.with_name(package.name.removesuffix(".tar.zst")).rename(short_folder / "any")
     shutil.rmtree(package.parent)
     return prefix
 
@@ -137,17 +138,24 @@ def test_the_deb_depends_on_the_libraries_that_it_loads(deb_file):
 
 
 @pytest.fixture(scope="module")
-def cpp_program(tarball, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cpp")
+def cmake_programs(installed, tmp_path_factory):
+    """The C++ page's project, with the C page's program added."""
+    folder = tmp_path_factory.mktemp("cmake")
     (folder / "main.cc").write_text(printed("cpp-sdk.md", "cpp"))
-    (folder / "CMakeLists.txt").write_text(printed("cpp-sdk.md", "cmake"))
-    run("cmake", "-S", folder, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tarball}")
+    (folder / "main.c").write_text(printed("c-sdk.md", "c"))
+    (folder / "CMakeLists.txt").write_text(
+        printed("cpp-sdk.md", "cmake")
+        + "enable_language(C)\n"
+        + "add_executable(hello_c main.c)\n"
+        + "target_link_libraries(hello_c PRIVATE anelm::c)\n"
+    )
+    run("cmake", "-S", folder, "-B", folder, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={installed}")
     run("cmake", "--build", folder)
-    return folder / "hello"
+    return [folder / "hello", folder / "hello_c"]
 
 
 @pytest.fixture(scope="module")
-def c_program(tarball, tmp_path_factory):
+def pkg_config_program(tarball, tmp_path_factory):
     folder = tmp_path_factory.mktemp("c")
     (folder / "main.c").write_text(printed("c-sdk.md", "c"))
     [file] = tarball.glob("lib*/**/anelm.pc")
@@ -156,15 +164,36 @@ def c_program(tarball, tmp_path_factory):
     return folder / "hello"
 
 
-def test_the_documented_programs_build_against_the_tarball_and_stream_a_real_reply(
-    tarball, cpp_program, c_program
+@pytest.fixture
+def documented_programs(cmake_programs, pkg_config_program):
+    return [*cmake_programs, pkg_config_program]
+
+
+def test_the_documented_programs_build_against_an_install(
+    documented_programs, scripted_daemon, tmp_path
 ):
+    folder = pages.stand_ins(tmp_path, {"Say hello.": "Hello!"})
+    for program in documented_programs:
+        assert pages.output_of([program], scripted_daemon, folder) == "Hello!"
+
+
+def assert_a_real_model_answers(prefix, daemon):
+    pull_or_skip(daemon)
+    question = ("What is the capital of France?", "--temperature", 0, "--max-tokens", 12)
+    assert "Paris" in run(prefix / "bin/anelmctl", "run", MODEL, *question, env=daemon.env)
+
+
+def test_the_tarball_streams_a_real_reply_to_the_documented_programs(tarball, documented_programs):
     with daemon_of(tarball, env=USERS_HUB) as daemon:
-        pull_or_skip(daemon)
-        for program in (cpp_program, c_program):
+        assert_a_real_model_answers(tarball, daemon)
+        for program in documented_programs:
             assert run(program, env=daemon.env).strip()
-        question = ("What is the capital of France?", "--temperature", 0, "--max-tokens", 30)
-        assert "Paris" in run(tarball / "bin/anelmctl", "run", MODEL, *question, env=daemon.env)
+
+
+@on_debian
+def test_the_deb_streams_a_real_reply(deb):
+    with daemon_of(deb, env=USERS_HUB) as daemon:
+        assert_a_real_model_answers(deb, daemon)
 
 
 def test_the_cpp_headers_include_only_each_other_and_the_standard_library(installed):

@@ -62,7 +62,8 @@ class FakeMachine:
         self.home = home
         self.clone = home / "my clone"
         shutil.copytree(REPOSITORY / "tools/scripts", self.clone / "tools/scripts")
-        for name in ("tools/quickstart", "tools/check", "daemon/text/bridge/Cargo.toml"):
+        scripts = [f"tools/{name}" for name in ("quickstart", "check", "check-newest", "package")]
+        for name in (*scripts, "daemon/text/bridge/Cargo.toml"):
             (self.clone / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(REPOSITORY / name, self.clone / name)
         self.provide(COMMON)

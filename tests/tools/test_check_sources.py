@@ -28,7 +28,7 @@ class Clone:
 
     def configure(self, *flags):
         compiler = ["c++", f"-I{self.root}", *flags, "-o", "a.o", "-c"]
-        sources = map(str, self.root.glob("daemon/*.cc"))
+        sources = map(str, self.root.glob("daemon/*.c*"))
         entries = [{"file": file, "command": shlex.join([*compiler, file])} for file in sources]
         self.write("build/compile_commands.json", json.dumps(entries))
 
@@ -95,6 +95,16 @@ def test_new_flags_are_noticed(clone):
     assert clone.check("tidy").returncode == 0
     clone.configure("-Dnullptr=1.5")
     assert clone.check("tidy").returncode == 1
+
+
+@pytest.mark.parametrize("kind", ["tidy", "macos"])
+def test_a_c_file_is_checked_as_c(clone, kind):
+    (clone.root / "daemon/a.cc").unlink()
+    clone.write("daemon/b.c", "int class;\n")
+    clone.configure()
+    assert "0 of 1 files failed" in clone.check(kind).stdout
+    clone.write("daemon/b.c", "class Wrong {};\n")
+    assert "failed daemon/b.c" in clone.check(kind).stdout
 
 
 def test_the_macos_compile_takes_macos_files_and_refuses_linux_headers(clone):

@@ -1,4 +1,4 @@
-"""tools/quickstart and tools/check, on systems that are played by stand-ins."""
+"""The scripts in tools/, on systems that are played by stand-ins."""
 
 import os
 import signal
@@ -163,3 +163,29 @@ def test_python_packages_are_installed_again_when_their_list_changes(debian):
     (debian.clone / "tools/scripts/requirements.txt").write_text("pytest==1\n")
     debian.run("check")
     assert debian.calls("python3 -m pip install")
+
+
+@pytest.mark.parametrize(("kind", "generator"), [("deb", "DEB"), ("tarball", "TGZ")])
+def test_a_package_needs_only_what_is_installed_to_be_built(debian, kind, generator):
+    debian.provide({"cpack": ":"})
+    debian.run("package", kind)
+    assert "patchelf" in debian.calls("apt-get install")[-1]
+    assert debian.calls("ninja")[-1].endswith(" installable")
+    assert debian.calls("cpack")[-1].endswith(f"-G {generator}")
+
+
+def test_a_package_that_cannot_be_made_here_is_refused_before_any_work(bare):
+    bare.provide(MACOS)
+    assert "make a tarball" in bare.run("package", "deb", status=1)[1]
+    assert "give deb, tarball or formula" in bare.run("package", "rpm", status=1)[1]
+    assert bare.calls(*SET_UP) == []
+
+
+def test_check_newest_builds_apart_and_fails_if_a_test_does(debian):
+    assert "install micromamba" in debian.run("check-newest", status=1)[1]
+    debian.provide({"micromamba": ":"})
+    debian.run("check-newest")
+    assert f"-DCMAKE_PREFIX_PATH={debian.clone}/build-newest/libraries" in debian.calls("cmake")[0]
+    debian.provide({"ctest": "exit 8"})
+    debian.run("check-newest", status=1)
+    assert debian.calls("python3 -m pytest")

@@ -3,10 +3,7 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-set(programs anelmd anelmctl anelm-bench)
-if(TARGET anelm-gateway)
-  list(APPEND programs anelm-gateway)
-endif()
+set(programs anelmd anelmctl anelm-gateway anelm-bench)
 set(libraries anelm_shared anelm_c)
 set_target_properties(${programs} anelm-worker ${libraries} PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON)

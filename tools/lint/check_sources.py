@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs clang-tidy, or a compile for arm64 macOS, on the C++ files that have changed."""
+"""Runs clang-tidy, or a compile for arm64 macOS, on the C and C++ files that have changed."""
 
 import argparse
 import json
@@ -20,6 +20,7 @@ from pass_cache import PassCache, parse_depfile
 
 TREES = ("daemon", "client", "tools", "tests")
 CLANG_TIDY = "clang-tidy"
+ZIG_COMPILERS = {".c": "cc", ".cc": "c++"}
 
 # The macOS compile sees these of the host's headers, and none of its C library's.
 LIBRARY_HEADERS = (
@@ -120,7 +121,8 @@ def macos_sources(root: Path, built: Flags) -> Flags:
     }
     sources = {}
     files = (path for tree in TREES for path in (root / tree).rglob("*"))
-    for source in sorted(path for path in files if path.suffix in (".cc", ".mm")):
+    on_disk = {path for path in files if path.suffix in (".cc", ".mm")}
+    for source in sorted(on_disk | {source for source in built if source.suffix == ".c"}):
         if source.stem.endswith("_linux") or (source in built and source not in portable):
             continue
         neighbours = [other for other in sorted(portable) if other.parent == source.parent]
@@ -136,17 +138,16 @@ def macos_sources(root: Path, built: Flags) -> Flags:
 
 def macos_checks(root: Path, build: Path) -> list[Check]:
     version = output_of("zig", "version")
-    compiler = [
-        *("env", f"ZIG_GLOBAL_CACHE_DIR={SCRATCH}", f"ZIG_LOCAL_CACHE_DIR={SCRATCH}"),
-        *("zig", "c++", "-target", "aarch64-macos.14.0", *link_library_headers(build)),
-    ]
+    zig = ["env", f"ZIG_GLOBAL_CACHE_DIR={SCRATCH}", f"ZIG_LOCAL_CACHE_DIR={SCRATCH}", "zig"]
+    target = ["-target", "aarch64-macos.14.0", *link_library_headers(build)]
+    compilers = {suffix: [*zig, verb, *target] for suffix, verb in ZIG_COMPILERS.items()}
     quickly = ["-O0", "-g0", "-fno-sanitize=undefined"]
     outputs = ["-MD", "-MF", DEPFILE, "-o", f"{SCRATCH}/object.o"]
     # Joined, a file could lean on a header that its neighbour includes. Only tests take that risk.
     return [
         Check(
             source,
-            [*compiler, *flags, *quickly, *outputs, "-c", str(source)],
+            [*compilers[source.suffix], *flags, *quickly, *outputs, "-c", str(source)],
             [version],
             may_join=source.is_relative_to(root / "tests"),
         )

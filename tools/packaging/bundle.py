@@ -1,5 +1,8 @@
 """Copies the libraries that installed files need into their prefix, and redirects the files."""
 
+# macOS's own Python is 3.9.
+from __future__ import annotations
+
 import os
 import re
 import shutil

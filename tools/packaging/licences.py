@@ -75,10 +75,9 @@ def crates_of(manifest: Path, cargo: Path) -> list[Work]:
     os.environ.setdefault("RUSTC", str(cargo.with_name("rustc")))
     host = run(cargo, "--version", "--verbose").partition("host: ")[2].split()[0]
     flags = ("--locked", "--format-version=1", f"--filter-platform={host}")
+    metadata = json.loads(run(cargo, "metadata", *flags, "--manifest-path", manifest))
     works = []
-    for crate in json.loads(run(cargo, "metadata", *flags, "--manifest-path", manifest))[
-        "packages"
-    ]:
+    for crate in metadata["packages"]:
         if crate["source"] is not None:
             name = f"{crate['name']}-{crate['version']}"
             # A crate that wraps a C library has that one's licence a level down.

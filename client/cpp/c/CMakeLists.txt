@@ -10,6 +10,6 @@ set_target_properties(anelm_c PROPERTIES
   OUTPUT_NAME anelm EXPORT_NAME c VERSION 1.${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} SOVERSION 1)
 anelm_export_only(anelm_c "anelm_*")
 
-foreach(example IN ITEMS stream tools)
+foreach(example IN ITEMS stream chat typed tools questions)
   anelm_example(c_${example} examples/${example}.c anelm::c)
 endforeach()

@@ -1,6 +1,8 @@
 // The client, and its calls that are neither replies nor sessions.
 
 #include <algorithm>
+#include <string>
+#include <vector>
 
 #include "client/cpp/c/handles.h"
 

@@ -1,3 +1,7 @@
+#include <exception>
+#include <new>
+#include <string>
+
 #include "anelm/version.h"
 #include "client/cpp/c/boundary.h"
 

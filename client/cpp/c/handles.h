@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,7 @@ struct anelm_options {
   anelm::EmbedOptions embed;
   std::vector<anelm::Function> tools;
   std::string variables_json;
+  bool wait = false;
   std::exception_ptr failure;
 };
 
@@ -41,7 +43,8 @@ struct anelm_result {
 };
 
 struct anelm_reply {
-  std::vector<anelm::Message> messages;  // all that a tool loop has added
+  std::string start;                     // of its text, which the daemon does not repeat
+  std::vector<anelm::Message> messages;  // all that it has added to the chat, itself last
   anelm_delta delta;
   std::optional<anelm_result> result;
   mutable std::optional<anelm::Reply> value;  // always set; any thread may cancel it

@@ -1,4 +1,7 @@
-#include <utility>
+#include <new>
+#include <string>
+#include <variant>
+#include <vector>
 
 #include "client/cpp/c/handles.h"
 
@@ -82,7 +85,6 @@ void anelm_input_add_reply(anelm_input* input, const anelm_reply* reply) {
     if (!Required(reply, "the reply").result) {
       Refuse("the reply that was added had not ended; call anelm_reply_wait() first");
     }
-    if (reply->messages.empty()) messages.push_back(reply->result->value.ToMessage());
     messages.insert(messages.end(), reply->messages.begin(), reply->messages.end());
   });
 }

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <stdexcept>
-#include <utility>
+#include <string>
+#include <variant>
 
 #include "client/cpp/c/handles.h"
 
@@ -278,6 +280,10 @@ void anelm_options_set_drop_oldest(anelm_options* options, bool drop) {
   Edit(options, [&](auto& all) {
     all.session.overflow = drop ? anelm::Overflow::kDropOldest : anelm::Overflow::kError;
   });
+}
+
+void anelm_options_set_wait(anelm_options* options, bool wait) {
+  Edit(options, [&](auto& all) { all.wait = wait; });
 }
 
 void anelm_options_set_dimensions(anelm_options* options, int32_t dimensions) {

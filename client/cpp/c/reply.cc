@@ -1,5 +1,8 @@
 #include <chrono>
+#include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "client/cpp/c/handles.h"
@@ -15,6 +18,7 @@ namespace anelm::c {
 anelm_reply* NewReply(const anelm_options& options,
                       const std::function<Reply(const ToolLoopOptions&)>& start) {
   auto reply = std::make_unique<anelm_reply>();
+  reply->start = options.loop.generate.reply_start;
   ToolLoopOptions loop = options.loop;
   loop.on_message = [&all = reply->messages](const Message& message) { all.push_back(message); };
   reply->value = start(loop);
@@ -39,7 +43,14 @@ anelm_reply* Generate(const anelm_client* handle, const char* model, const Input
 
 // Kept, so that what was lent from it stays valid.
 const anelm_result& Finish(anelm_reply& reply) {
-  if (!reply.result) reply.result = anelm_result{reply.value->Wait()};
+  if (reply.result) return *reply.result;
+  GenerateResult result = reply.value->Wait();
+  if (reply.messages.empty()) {  // else a tool loop has told of each
+    Message message = result.ToMessage();
+    message.text.insert(0, reply.start);
+    reply.messages.push_back(std::move(message));
+  }
+  reply.result = anelm_result{std::move(result)};
   return *reply.result;
 }
 
@@ -81,9 +92,8 @@ const anelm_result* anelm_reply_wait(anelm_reply* reply, anelm_error** error) {
 
 const char* anelm_reply_value(anelm_reply* reply, anelm_error** error) {
   return Try(error, [&] {
-    const anelm::GenerateResult& result = anelm::c::Finish(Required(reply, "the reply")).value;
-    anelm::WholeText(result);
-    return result.text.c_str();
+    anelm::WholeText(anelm::c::Finish(Required(reply, "the reply")).value);
+    return reply->messages.back().text.c_str();
   });
 }
 

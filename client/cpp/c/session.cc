@@ -1,5 +1,5 @@
-#include <memory>
 #include <utility>
+#include <vector>
 
 #include "client/cpp/c/handles.h"
 
@@ -47,8 +47,9 @@ anelm_reply* Send(const anelm::Session& session, const anelm::Input& input,
 bool Append(const anelm::Session& session, const anelm::Input& input,
             const anelm_options& options) {
   const anelm::GenerateOptions& shared = options.loop.generate;
-  session.Append(input, {.priority = shared.priority, .request_id = shared.request_id},
-                 options.call);
+  session.Append(
+      input, {.wait = options.wait, .priority = shared.priority, .request_id = shared.request_id},
+      options.call);
   return true;
 }
 

@@ -20,9 +20,10 @@ int main(void) {
   anelm_reply* reply =
       anelm_session_send(session, "Do I need an umbrella in Oslo?", options, &error);
   const anelm_result* result = anelm_reply_wait(reply, &error);
-  puts(error ? anelm_error_message(error) : anelm_result_text(result));
+  if (result) puts(anelm_result_text(result));
 
   const int failed = error != NULL;
+  if (failed) fprintf(stderr, "%s\n", anelm_error_message(error));
   anelm_session_delete(session, NULL, NULL);
   anelm_error_free(error);
   anelm_reply_free(reply);

@@ -233,6 +233,9 @@ void anelm_options_set_persistent(anelm_options* ANELM_NULLABLE options, bool pe
 // For a new session: when the context is full, its oldest messages go.
 void anelm_options_set_drop_oldest(anelm_options* ANELM_NULLABLE options, bool drop);
 
+// For an append: loads the model, and returns only once the KV cache holds the input.
+void anelm_options_set_wait(anelm_options* ANELM_NULLABLE options, bool wait);
+
 // For embeddings: keeps only the first so many values; puts the model's prompt of that name, such
 // as "query", before each text; and cuts a text that would be CONTEXT_OVERFLOW.
 void anelm_options_set_dimensions(anelm_options* ANELM_NULLABLE options, int32_t dimensions);
@@ -300,7 +303,7 @@ const anelm_delta* ANELM_NULLABLE anelm_reply_next(
 const anelm_result* ANELM_NULLABLE anelm_reply_wait(
     anelm_reply* ANELM_NULLABLE reply, anelm_error* ANELM_NULLABLE* ANELM_NULLABLE error);
 // Waits for the end, and gives the text only if the model itself ended it; else INCOMPLETE_OUTPUT.
-// Under a schema, that is JSON which conforms.
+// It begins with the reply's start, if one was set. Under a schema, it is JSON which conforms.
 const char* ANELM_NULLABLE anelm_reply_value(anelm_reply* ANELM_NULLABLE reply,
                                              anelm_error* ANELM_NULLABLE* ANELM_NULLABLE error);
 // Hangs up, also while another thread reads: reading is CANCELLED, and a session is left as it was.
