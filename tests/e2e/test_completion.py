@@ -69,6 +69,8 @@ def test_commands_flags_choices_and_files_need_no_daemon(open_shell, new_daemon,
     for keys, words in {
         "ses\tfo\t": "session fork",
         "ser\tlo\t--fo\t--sy\t": "service logs --follow --system",
+        "ser\tg\ti\t--allow-o\t": "service gateway install --allow-origin",
+        "k\ta\tapp --pri\ti\t": "key add app --priority interactive",
         "run m --pri\tb\t": "run m --priority background",
         "run m --priority=i\t": "run m --priority=interactive",
         "--json log-\tde\t": "--json log-level debug",
@@ -107,6 +109,15 @@ def test_so_do_models_and_aliases(open_shell, new_daemon, hub):
     assert shell.complete("alias rm quick:s\t") == ["alias", "rm", "quick:small"]
     shell.run("ANELM_SOCKET=$PWD/absent")
     assert shell.complete(f"--socket {daemon.socket} load te\t")[-1] == "test/tiny"
+
+
+def test_key_names_come_from_the_key_file(open_shell, new_daemon, tmp_path):
+    daemon = new_daemon(start=False, env={"HOME": tmp_path, "ANELM_SERVICE_ROOT": tmp_path})
+    daemon.ctl("key", "add", "editor")
+    daemon.ctl("key", "add", "elsewhere", "--api-key-file", tmp_path / "keys")
+    shell = open_shell(daemon)
+    assert shell.complete("key revoke e\t")[-1] == "editor"
+    assert shell.complete("key revoke --api-key-file ~/keys e\t")[-1] == "elsewhere"
 
 
 def test_the_script_also_works_from_a_file(open_shell, new_daemon):

@@ -6,6 +6,7 @@
 #include "tools/anelmctl/completion.h"
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/json.h"
+#include "tools/anelmctl/key.h"
 #include "tools/anelmctl/render.h"
 
 namespace anelmctl {
@@ -47,14 +48,23 @@ else
 fi
 )sh";
 
-void AddDaemonsNames(Expectation& expected) {
+// The shell has not done so yet.
+std::string ExpandHome(std::string path) {
+  const char* home = std::getenv("HOME");
+  if (home != nullptr && path.starts_with("~/")) path.replace(0, 1, home);
+  return path;
+}
+
+void AddNames(Expectation& expected) {
   anelm::ClientOptions& options = expected.client;
-  if (const char* home = std::getenv("HOME"); home != nullptr && options.socket.starts_with("~/")) {
-    options.socket.replace(0, 1, home);
-  }
+  options.socket = ExpandHome(options.socket);
   options.timeout = std::chrono::seconds(2);
   std::vector<Candidate>& found = expected.candidates;
   try {
+    if (expected.keys) {
+      for (const std::string& name : KeyNames(ExpandHome(expected.key_file)))
+        found.push_back({name});
+    }
     const anelm::Client client(options);
     if (expected.aliases) {
       for (const anelm::Alias& alias : client.ListAliases())
@@ -79,7 +89,7 @@ void AddDaemonsNames(Expectation& expected) {
 
 Expectation Gather(std::span<const std::string> words) {
   Expectation expected = Expect(DescribeCommands(), words);
-  AddDaemonsNames(expected);
+  AddNames(expected);
   // A name with a control character would drive the terminal, or make two lines.
   std::erase_if(expected.candidates, [](const Candidate& c) { return OneLine(c.word) != c.word; });
   for (Candidate& candidate : expected.candidates) candidate.word.insert(0, expected.flag);

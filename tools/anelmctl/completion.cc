@@ -26,6 +26,7 @@ void ExpectValue(std::string_view type, Expectation& expected) {
   expected.aliases = expected.models || type == "ALIAS";
   expected.sessions = type == "SESSION";
   expected.requests = type == "REQUEST";
+  expected.keys = type == "KEY";
   expected.files = expected.models || type == "FILE" || type == "PATH" || type == "DIR";
   if (type.find('|') == std::string_view::npos) return;
   for (size_t start = 0; start < type.size();) {
@@ -79,6 +80,7 @@ class Walk {
   void Remember(const OptionInfo& flag, const std::string& value) {
     if (flag.names.front() == "--socket") expected_.client.socket = value;
     if (flag.names.front() == "--app") expected_.client.app = value;
+    if (flag.names.front() == "--api-key-file") expected_.key_file = value;
   }
 
   void ExpectPositional() {

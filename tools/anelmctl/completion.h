@@ -24,6 +24,9 @@ struct Expectation {
   bool sessions = false;
   bool requests = false;
 
+  bool keys = false;     // the names of the gateway's keys are candidates too
+  std::string key_file;  // from --api-key-file
+
   bool files = false;
   std::string flag;  // such as "--priority=", if the word starts so
   anelm::ClientOptions client = {.reconnect_timeout = {}};  // from --socket and --app

@@ -67,6 +67,12 @@ bool HasPercentEscape(std::string_view text) {
   return false;
 }
 
+// As in a .env file, or as Windows's echo leaves it. No client would send these as part of the key.
+bool HasNameOrQuotes(std::string_view text) {
+  const bool quoted = (text.front() == '"' || text.front() == '\'') && text.back() == text.front();
+  return quoted || text.find("_KEY=") != std::string_view::npos || text.starts_with("KEY=");
+}
+
 ApiKey ReadPlainKey(std::string_view secret) {
   const auto is_visible = [](char c) { return c > ' ' && c <= '~'; };
   if (secret.size() > kMaxSecretBytes || !std::ranges::all_of(secret, is_visible)) {
@@ -74,6 +80,7 @@ ApiKey ReadPlainKey(std::string_view secret) {
         "it must hold one key of up to {} ASCII characters with no space, and nothing else",
         kMaxSecretBytes));
   }
+  if (HasNameOrQuotes(secret)) throw BadInput("it must hold only the key, with no NAME= or quotes");
   if (HasPercentEscape(secret)) throw BadInput("its key has a % that HTTP would read as an escape");
   return {.name = "default", .sha256 = DigestOf(secret)};
 }
@@ -87,7 +94,8 @@ anelm::Priority ReadPriority(const Field& field) {
 }
 
 ApiKey ReadKey(const Field& entry) {
-  entry.RequireObject();
+  // Neither the entry nor its digest is quoted, since a secret may be there by mistake.
+  if (!entry.value.is(Json::Kind::kObject)) throw BadInput(entry.path + " must be an object");
   ApiKey key = {.name = entry["name"].String(),
                 .sha256 = entry["sha256"].String(),
                 .priority = ReadPriority(entry["priority"]),
@@ -97,7 +105,6 @@ ApiKey ReadKey(const Field& entry) {
   if (!IsKeyName(key.name)) entry["name"].Refuse("up to 64 letters, digits and any of ._-");
   if (key.sha256.size() != size_t{2} * SHA256_DIGEST_LENGTH ||
       key.sha256.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    // It may be a secret, put there by mistake.
     throw BadInput(fmt::format("{}.sha256 must be 64 lower-case hex digits", entry.path));
   }
   if (!key.model.empty() && !IsModelName(key.model)) {
@@ -107,7 +114,7 @@ ApiKey ReadKey(const Field& entry) {
 }
 
 std::vector<ApiKey> ReadKeys(const Field& root) {
-  if (root["keys"].absent()) root["keys"].Refuse("an array");
+  if (!root.value["keys"].is(Json::Kind::kArray)) throw BadInput("keys must be an array");
   std::vector<ApiKey> keys;
   std::set<std::string> names;
   for (const Field& entry : root["keys"].Items()) {
@@ -139,6 +146,7 @@ KeyFile ParseKeyFile(std::string_view bytes, const std::filesystem::path& path) 
   const std::string text = Decoded(bytes);
   if (text.empty()) return {};
   try {
+    if (text.starts_with("{\\rtf")) throw BadInput("it is rich text, and must be plain text");
     if (!text.starts_with('{')) return {.keys = {ReadPlainKey(text)}, .plain = true};
     const Json document = Json::Parse(text);
     const Field root{document, ""};
@@ -146,29 +154,26 @@ KeyFile ParseKeyFile(std::string_view bytes, const std::filesystem::path& path) 
     if (!version) root["version"].Refuse(std::to_string(kVersion));
     if (*version <= kVersion) return {.keys = ReadKeys(root)};
   } catch (const anelm::Error& error) {
-    throw BadInput(fmt::format("cannot use the key file {}: {}; mend it, or move it away and run "
-                               "`anelmctl key add NAME`",
-                               path.string(), error.what()));
+    throw BadInput(
+        fmt::format("cannot use the key file {}: {}; mend it, or move it away and run "
+                    "`anelmctl key add NAME`",
+                    path.string(), error.what()));
   }
-  throw BadInput(fmt::format("a newer anelmctl wrote the key file {}; upgrade this program",
-                             path.string()));
-}
-
-Json Describe(const ApiKey& key) {
-  const auto* priority = std::ranges::find_if(
-      kPriorities, [&](const auto& known) { return known.first == key.priority; });
-  return Json::Object({{"name", key.name},
-                       {"priority", priority->second},
-                       {"model", key.model.empty() ? Json() : Json(key.model)},
-                       {"drop_tools", key.drop_tools},
-                       {"created", key.created == 0 ? Json() : Json(key.created)}});
+  throw BadInput(
+      fmt::format("a newer anelmctl wrote the key file {}; upgrade this program", path.string()));
 }
 
 std::string FormatKeyFile(const std::vector<ApiKey>& keys) {
   std::string lines;
   for (const ApiKey& key : keys) {
-    Json entry = Describe(key);
-    entry.Set("sha256", key.sha256);
+    const auto* priority = std::ranges::find_if(
+        kPriorities, [&](const auto& known) { return known.first == key.priority; });
+    const Json entry = Json::Object({{"name", key.name},
+                                     {"priority", priority->second},
+                                     {"model", key.model.empty() ? Json() : Json(key.model)},
+                                     {"drop_tools", key.drop_tools},
+                                     {"created", key.created == 0 ? Json() : Json(key.created)},
+                                     {"sha256", key.sha256}});
     lines += fmt::format("{}\n  {}", lines.empty() ? "" : ",", entry.Dump());
   }
   std::string text = fmt::format("{{\"version\": {}, \"keys\": [{}\n]}}\n", kVersion, lines);

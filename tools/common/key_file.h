@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -8,7 +9,6 @@
 #include <vector>
 
 #include "anelm/priority.h"
-#include "tools/common/json.h"
 
 // The gateway's keys, which anelmctl writes. Failures throw anelm::Error.
 namespace anelm_tools {
@@ -36,9 +36,6 @@ std::optional<std::string> ReadKeyFileBytes(const std::filesystem::path& path);
 // A blank file has no keys. `path` is for errors, which never quote a secret.
 KeyFile ParseKeyFile(std::string_view bytes, const std::filesystem::path& path);
 std::string FormatKeyFile(const std::vector<ApiKey>& keys);
-
-// All but its digest.
-Json Describe(const ApiKey& key);
 
 // Up to 64 letters, digits and any of "._-".
 bool IsKeyName(std::string_view name);

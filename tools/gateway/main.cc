@@ -4,9 +4,11 @@
 #include <pthread.h>
 #include <signal.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
+#include <span>
 #include <thread>
 
 #include "tools/gateway/connection.h"
@@ -71,8 +73,8 @@ void Main(std::span<const char* const> words) {
   const anelm_tools::ListenAddress address = server.Listen(settings.listen);
   if (!address.loopback()) LogWarning("other machines can connect, and nothing is encrypted");
   if (keyring.empty()) LogWarning("there are no keys yet; run `anelmctl key add NAME`");
-  LogInfo(fmt::format("serving {} with the keys in {}", address.BaseUrl(),
-                      settings.key_file.string()));
+  LogInfo(
+      fmt::format("serving {} with the keys in {}", address.BaseUrl(), settings.key_file.string()));
   ServeUntilStopped(server, signals);
 }
 

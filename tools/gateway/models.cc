@@ -23,6 +23,16 @@ bool IsAlias(const App& app, std::string_view name) {
   return std::ranges::count(app.client.ListAliases(Briefly()), name, &anelm::Alias::name) > 0;
 }
 
+// Whether the daemon refuses the name as it is spelled, as it does a hidden folder's.
+bool IsMalformed(const App& app, const std::string& name) {
+  try {
+    static_cast<void>(app.client.GetModel(name, Briefly()));
+    return false;
+  } catch (const anelm::Error& error) {
+    return error.reason() == anelm::Reason::kInvalidRequest;
+  }
+}
+
 }  // namespace
 
 std::string ChooseModel(const App& app, const std::string& asked) {
@@ -84,13 +94,24 @@ ModelMask MaskFor(const App& app, const std::string& name) {
 }
 
 ApiError Explain(const anelm::Error& error, const App& app, const std::string& model) {
+  if (error.reason() == anelm::Reason::kInvalidRequest && !model.empty() &&
+      IsMalformed(app, model)) {
+    return ModelNotFound(model);
+  }
   const bool has_path = std::string_view(error.what()).find('/') != std::string_view::npos;
   const bool can_ask = !model.empty() && error.code() != anelm::Code::kUnavailable &&
                        error.code() != anelm::Code::kDeadlineExceeded;
   ApiError told = Translate(error, has_path && can_ask ? MaskFor(app, model) : ModelMask{model});
-  // A template's refusal may quote the prompt, and the caller has had all of it.
-  if (!std::string_view(told.what()).ends_with(error.what())) {
-    LogWarning(fmt::format("{}: {}: {}", app.key.name, error.reason_name(), error.what()));
+  // A template's refusal may quote the prompt.
+  if (error.reason() == anelm::Reason::kTemplateRejected) return told;
+  const std::string line =
+      fmt::format("{}: {}: {}", app.key.name, error.reason_name(), error.what());
+  // A caller's own mistakes must not fill the log.
+  const bool refers_to_log = std::string_view(told.what()).find(kSeeLog) != std::string_view::npos;
+  if (told.status() >= 500 || refers_to_log) {
+    LogWarning(line);
+  } else if (told.status() == 404) {
+    LogDetail(line);
   }
   return told;
 }

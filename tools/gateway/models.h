@@ -20,7 +20,8 @@ std::vector<anelm::ModelInfo> ListModels(const App& app);
 // As much as the daemon can still tell. Never throws anelm::Error.
 ModelMask MaskFor(const App& app, const std::string& name);
 
-// Logs the whole of the daemon's error, and gives the caller's share of it.
+// Gives the caller's share of the daemon's error, and logs the whole where that leaves out its
+// cause.
 ApiError Explain(const anelm::Error& error, const App& app, const std::string& model);
 
 }  // namespace anelm_gateway

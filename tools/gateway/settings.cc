@@ -22,7 +22,7 @@ Settings ReadSettings(std::span<const char* const> words) {
   anelmctl key add my-editor
   anelm-gateway
 
-`anelmctl service install --gateway` keeps it running.)");
+`anelmctl service gateway install` keeps it running.)");
   app.set_version_flag("--version", "", "Print the version and exit");
   app.add_option("--listen", listen, fmt::format("Where to listen (default {})", listen))
       ->type_name("HOST:PORT")

@@ -6,14 +6,14 @@ import signal
 import threading
 from pathlib import Path
 
-from managers.job import Job, Program, Refused
+from managers.job import RESTART_PAUSE, Job, Program, Refused, SocketJob
 
-LABEL = "org.anelm.anelmd"
+LABEL, GATEWAY = "org.anelm.anelmd", "org.anelm.gateway"
 # Of launchd.plist(5)'s keys, those that this stand-in implements.
 KEYS = {
     **{"Label": str, "ProgramArguments": list, "EnvironmentVariables": dict, "Sockets": dict},
     **{"ProcessType": str, "ThrottleInterval": int, "ExitTimeOut": int, "StandardErrorPath": str},
-    **{"UserName": str, "GroupName": str},
+    **{"UserName": str, "GroupName": str, "RunAtLoad": bool, "KeepAlive": dict},
 }
 LONGEST_EXIT_TIMEOUT = 60
 CATCH_ALL = "Bootstrap failed: 5: Input/output error"
@@ -43,6 +43,12 @@ class Launchd:
     def job(self, system=False):
         return self.jobs.get(f"system/{LABEL}" if system else f"gui/{os.geteuid()}/{LABEL}")
 
+    def gateway_file(self):
+        return self.files()[0].with_name(f"{GATEWAY}.plist")
+
+    def gateway_job(self):
+        return self.jobs.get(f"gui/{os.geteuid()}/{GATEWAY}")
+
     def ids(self, name):
         user = self.records["Users"].get(name, {})
         return (int(user["UniqueID"]), int(user["PrimaryGroupID"])) if "UniqueID" in user else None
@@ -54,6 +60,8 @@ class Launchd:
         for domain, system in (("system", True), (f"gui/{os.geteuid()}", False)):
             if self.files(system)[0].exists():
                 self.bootstrap(domain, self.files(system)[0])
+        if self.gateway_file().exists():
+            self.bootstrap(f"gui/{os.geteuid()}", self.gateway_file())
 
     def close(self):
         for job in list(self.jobs.values()):
@@ -138,11 +146,17 @@ class Launchd:
         env |= plist.get("EnvironmentVariables", {})
         timeout = min(plist.get("ExitTimeOut", 5), LONGEST_EXIT_TIMEOUT)
         log = Path(plist["StandardErrorPath"])
-        listeners = plist["Sockets"]["Listeners"]
         # It makes no folder, for the socket or for the log.
         assert log.parent.is_dir()
         program = Program(plist["ProgramArguments"], env, log, timeout, account)
-        self.jobs[target] = Job(Path(listeners["SockPathName"]), listeners["SockPathMode"], program)
+        if listeners := plist.get("Sockets", {}).get("Listeners"):
+            job = SocketJob(Path(listeners["SockPathName"]), listeners["SockPathMode"], program)
+        else:
+            restarts = plist.get("KeepAlive") == {"SuccessfulExit": False}
+            job = Job(program, RESTART_PAUSE if restarts else None)
+        self.jobs[target] = job
+        if plist.get("RunAtLoad"):
+            job.start()
 
     def bootout(self, target):
         """Returns at once. The label stays taken until the job has ended."""

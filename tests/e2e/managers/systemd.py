@@ -1,6 +1,7 @@
 """systemctl, journalctl and useradd, after systemd 252's and shadow's manuals."""
 
 import argparse
+import dataclasses
 import glob
 import os
 import re
@@ -9,9 +10,9 @@ import shutil
 import signal
 from pathlib import Path
 
-from managers.job import Job, Program, Refused
+from managers.job import RESTART_PAUSE, Job, Program, Refused, SocketJob
 
-SOCKET, SERVICE = "anelm.socket", "anelm.service"
+SOCKET, SERVICE, GATEWAY = "anelm.socket", "anelm.service", "anelm-gateway.service"
 
 
 def read_unit(path):
@@ -41,6 +42,26 @@ def variables_of(unit):
     return dict(word.split("=", 1) for word in words)
 
 
+def show_service(job, failed="failed"):
+    with job.lock:
+        pid, status = job.pid, job.status
+    clean = status in (None, 0, -signal.SIGTERM)
+    result = "success" if clean else "exit-code" if status > 0 else "signal"
+    state = "active" if pid else "inactive" if clean else failed
+    return f"MainPID={pid}\nResult={result}\nActiveState={state}\n"
+
+
+def set_link(verb, unit, link):
+    """Does `systemctl enable` or `disable`."""
+    if not unit.exists():
+        raise Refused(1, f"Failed to {verb} unit: Unit file {unit.name} does not exist.")
+    link.unlink(missing_ok=True)
+    if verb == "enable":
+        assert read_unit(unit)["WantedBy"] == [link.parent.name.removesuffix(".wants")]
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(unit)
+
+
 class Scope:
     """One manager: the system's, or the user's."""
 
@@ -64,12 +85,12 @@ class Scope:
         return self.folder / "sockets.target.wants" / SOCKET
 
     def reload(self):
-        paths = [self.folder / name for name in (SOCKET, SERVICE)]
+        paths = [self.folder / name for name in (SOCKET, SERVICE, GATEWAY)]
         self.units = {path.name: read_unit(path) for path in paths if path.exists()}
 
-    def program(self):
-        unit = self.units[SERVICE]
-        assert unit["KillMode"] == ["mixed"]
+    def program(self, name=SERVICE):
+        unit = self.units[name]
+        assert name != SERVICE or unit["KillMode"] == ["mixed"]
         account = self.systemd.users[unit["User"][0]] if self.system else None
         env = {"HOME": str(self.systemd.machine.home)} | self.env | variables_of(unit)
         timeout = int(unit["TimeoutStopSec"][0])
@@ -80,10 +101,10 @@ class Scope:
             unit = self.units[SOCKET]
             (path,) = map(Path, unit["ListenStream"])
             path.parent.mkdir(int(unit["DirectoryMode"][0], 8), parents=True, exist_ok=True)
-            self.job = Job(path, int(unit["SocketMode"][0], 8), self.program())
+            self.job = SocketJob(path, int(unit["SocketMode"][0], 8), self.program())
 
     def start(self, again):
-        if set(self.units) != {SOCKET, SERVICE}:
+        if not {SOCKET, SERVICE} <= set(self.units):
             raise Refused(5, f"Failed to start {SERVICE}: Unit {SERVICE} not found.")
         assert self.units[SERVICE]["Requires"] == [SOCKET]
         self.listen()
@@ -114,12 +135,62 @@ class Scope:
             return "Result=success\nActiveState=inactive\n" + "MainPID=0\n" * (name == SERVICE)
         if name == SOCKET:
             return "Result=success\nActiveState=active\n"
-        with job.lock:
-            pid, status = job.pid, job.status
-        failed = status not in (None, 0, -signal.SIGTERM)
-        result = "success" if not failed else "exit-code" if status > 0 else "signal"
-        state = "active" if pid else "failed" if failed else "inactive"
-        return f"MainPID={pid}\nResult={result}\nActiveState={state}\n"
+        return show_service(job)
+
+
+class Gateway:
+    """The user's unit that has no socket."""
+
+    def __init__(self, scope):
+        self.scope = scope
+        self.job = None
+        self.journal = scope.journal.with_name("journal-gateway")
+        self.journal.touch()
+
+    @property
+    def link(self):
+        return self.scope.folder / "default.target.wants" / GATEWAY
+
+    def systemctl(self, words):
+        match words:
+            case ["show", "--property=ActiveState,MainPID,Result"]:
+                return self.show()
+            case ["enable" | "disable" as verb]:
+                set_link(verb, self.scope.folder / GATEWAY, self.link)
+            case ["start" | "restart" as verb]:
+                self.start(again=verb == "restart")
+            case ["stop" | "reset-failed" as verb]:
+                if self.job is None and GATEWAY not in self.scope.units:
+                    raise Refused(5, f"Failed to {verb} {GATEWAY}: Unit {GATEWAY} not loaded.")
+                if verb == "stop":
+                    self.stop()
+            case _:
+                raise AssertionError(f"systemctl {words} {GATEWAY}")
+
+    def start(self, again=False):
+        if GATEWAY not in self.scope.units:
+            raise Refused(5, f"Failed to start {GATEWAY}: Unit {GATEWAY} not found.")
+        if again or not (self.job and self.job.pid):
+            self.stop()
+            program = dataclasses.replace(self.scope.program(GATEWAY), log=self.journal)
+            restarts = self.scope.units[GATEWAY].get("Restart") == ["on-failure"]
+            self.job = Job(program, RESTART_PAUSE if restarts else None)
+            self.job.start()
+
+    def stop(self):
+        if self.job:
+            self.job.stop(self.job.program.exit_timeout)
+        self.close()
+
+    def close(self):
+        if self.job:
+            self.job.close()
+        self.job = None
+
+    def show(self):
+        if self.job is None:
+            return "MainPID=0\nResult=success\nActiveState=inactive\n"
+        return show_service(self.job, failed="failed" if self.job.pause is None else "activating")
 
 
 class Systemd:
@@ -134,6 +205,7 @@ class Systemd:
             "usr/sbin/useradd": self.useradd,
         }
         self.scopes = {system: Scope(self, system) for system in (False, True)}
+        self.gateway = Gateway(self.scopes[False])
         self.users, self.groups = {}, {}
         self.logged_in = True
         (machine.root / "run/systemd/system").mkdir(parents=True)
@@ -147,6 +219,12 @@ class Systemd:
     def job(self, system=False):
         return self.scopes[system].job
 
+    def gateway_file(self):
+        return self.scopes[False].folder / GATEWAY
+
+    def gateway_job(self):
+        return self.gateway.job
+
     def ids(self, name):
         return self.users.get(name)
 
@@ -156,8 +234,11 @@ class Systemd:
             scope.reload()
             if scope.link.exists():
                 scope.listen()
+        if self.gateway.link.exists():
+            self.gateway.start()
 
     def close(self):
+        self.gateway.close()
         for scope in self.scopes.values():
             scope.close()
 
@@ -169,6 +250,8 @@ class Systemd:
         if scope.system and call.uid != 0 and not words[0].startswith("show"):
             raise Refused(1, "Failed: Interactive authentication required.")
         match words:
+            case [*start, "anelm-gateway.service"] if not scope.system:
+                return self.gateway.systemctl(start)
             case ["show-environment"]:
                 escaped = {k: re.sub(r"['\\]", r"\\\g<0>", v) for k, v in scope.env.items()}
                 return "".join(f"{name}=$'{value}'\n" for name, value in escaped.items())
@@ -177,13 +260,7 @@ class Systemd:
             case ["daemon-reload"]:
                 scope.reload()
             case ["enable" | "disable" as verb, "anelm.socket"]:
-                if not (scope.folder / SOCKET).exists():
-                    raise Refused(1, f"Failed to {verb} unit: Unit file {SOCKET} does not exist.")
-                scope.link.unlink(missing_ok=True)
-                if verb == "enable":
-                    assert read_unit(scope.folder / SOCKET)["WantedBy"] == ["sockets.target"]
-                    scope.link.parent.mkdir(exist_ok=True)
-                    scope.link.symlink_to(scope.folder / SOCKET)
+                set_link(verb, scope.folder / SOCKET, scope.link)
             case ["reset-failed", *names]:
                 if scope.job is None:
                     raise Refused(1, f"Failed to reset failed state: Unit {names[0]} not loaded.")
@@ -198,7 +275,7 @@ class Systemd:
         parser = argparse.ArgumentParser(allow_abbrev=False)
         unit = parser.add_mutually_exclusive_group(required=True)
         for flag in ("--unit", "--user-unit"):
-            unit.add_argument(flag, choices=[SERVICE])
+            unit.add_argument(flag, choices=[SERVICE, GATEWAY])
         parser.add_argument("--output", choices=["cat"])
         parser.add_argument("--lines", type=int, required=True)
         for flag in ("--no-pager", "--follow"):
@@ -206,7 +283,8 @@ class Systemd:
         given = parser.parse_args(call.words)
         if given.unit and call.uid != 0:
             raise Refused(1, "No journal files were opened due to insufficient permissions.")
-        journal = self.scopes[given.unit is not None].journal
+        source = self.gateway if given.user_unit == GATEWAY else self.scopes[given.unit is not None]
+        journal = source.journal
         return [shutil.which("tail"), f"-n{given.lines}", *["-f"] * given.follow, str(journal)]
 
     def useradd(self, call):

@@ -1,4 +1,4 @@
-// The checks of the service's files, its program and the daemon that answers.
+// The checks of the service's files, its program, the daemon that answers and the gateway.
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -118,7 +118,7 @@ void CheckDefinition(Examination& exam) {
 void CheckProgram(Examination& exam) {
   fs::path own;
   try {
-    own = FindDaemonProgram(exam.arguments.service.invoked_as, exam.machine.variables());
+    own = FindProgram("anelmd", exam.arguments.service.invoked_as, exam.machine.variables());
   } catch (const anelm::Error& error) {
     exam.Note("program", error.what(), "");
   }
@@ -255,6 +255,21 @@ void CheckVersions(Examination& exam) {
                restart);
   } else if (on_disk || daemon) {
     exam.Ok("versions", "all are " + own);
+  }
+}
+
+void CheckGateway(Examination& exam) {
+  if (exam.machine.UnderSudo()) return;
+  const auto gateway = Service::Find(exam.machine, /*system=*/false, Program::kGateway);
+  if (!gateway || !gateway->Installed()) return;
+  gateway->RequireKnownFormat();
+  gateway->RequireProgram(gateway->manager().Read());
+  const JobState state = gateway->manager().State();
+  const std::string found = "the gateway is " + Summarise(*gateway, state).Text();
+  if (state.pid != 0) {
+    exam.Ok("gateway", found);
+  } else {
+    exam.Fault("gateway", found, "");  // it names the next step
   }
 }
 

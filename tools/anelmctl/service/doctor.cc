@@ -23,6 +23,7 @@ constexpr std::pair<const char*, void (*)(Examination&)> kChecks[] = {
     {"privacy", CheckPrivacy},
     {"state", CheckState},
     {"disk", CheckDisk},
+    {"gateway", CheckGateway},
 };
 
 // The one that this user's apps reach: their own, else the system's.

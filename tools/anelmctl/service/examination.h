@@ -61,5 +61,6 @@ void CheckHub(Examination& exam);
 void CheckPrivacy(Examination& exam);
 void CheckState(Examination& exam);
 void CheckDisk(Examination& exam);
+void CheckGateway(Examination& exam);
 
 }  // namespace anelmctl::service

@@ -8,7 +8,7 @@
 #include "tools/anelmctl/failure.h"
 #include "tools/anelmctl/json.h"
 #include "tools/anelmctl/render.h"
-#include "tools/anelmctl/service/privacy.h"
+#include "tools/anelmctl/service/definitions.h"
 #include "tools/anelmctl/service/recording.h"
 #include "tools/anelmctl/service/service.h"
 
@@ -32,14 +32,6 @@ fs::path SystemConfig(const Service& service) {
   return service.layout().private_folder / "config.toml";
 }
 
-void RequirePlainText(std::string_view what, const std::string& value) {
-  if (OneLine(value) == value) return;
-  throw BadInput(
-      fmt::format("{} has a control character or is not UTF-8, which a service's file cannot "
-                  "hold; change it, and try again",
-                  what));
-}
-
 // All but what depends on the settings. Touches nothing.
 Plan Draft(const Service& service, const ServiceOptions& options) {
   const Variables& shell = service.machine().variables();
@@ -47,7 +39,7 @@ Plan Draft(const Service& service, const ServiceOptions& options) {
   const Recording recording = Record(shell, service.system(), service.manager().KeepsSecrets());
   Plan plan = {.job = {}, .token = recording.token, .notes = recording.notes};
   Job& job = plan.job;
-  job.program = FindDaemonProgram(options.invoked_as, shell);
+  job.program = FindProgram("anelmd", options.invoked_as, shell);
   job.socket = service.Socket();
   job.variables = recording.variables;
   job.secrets = recording.secrets;
@@ -96,18 +88,7 @@ void Print(const Service& service, Plan plan, Console& console) {
   }
   ApplySettings(service, service.SettingsOf(trial), plan.job);
   for (auto& [name, value] : plan.job.secrets) value = WithoutPassword(value);
-
-  Json list = Json::Array();
-  for (const File& file : FilesOf(service, plan)) {
-    const std::string mode = fmt::format("{:04o}", file.mode);
-    list.Append(Json::Object({{"path", file.path.string()},
-                              {"mode", mode},
-                              {"text", file.secret ? Json() : Json(file.text)}}));
-    if (console.json()) continue;
-    console.Print(fmt::format("==> {} ({}) <==\n{}\n", file.path.string(), mode,
-                              file.secret ? "(secret)\n" : file.text));
-  }
-  if (console.json()) console.PrintLine(Json::Object({{"files", list}}).Dump());
+  PrintFiles(FilesOf(service, plan), console);
 }
 
 void PrepareAccount(const Service& service) {
@@ -128,18 +109,6 @@ void PrepareAccount(const Service& service) {
     MakeFolder(config.parent_path(), 0755);
     WriteFile({config, std::string(kFirstConfig), 0640});
     SetOwner(config, {0, account->gid});
-  }
-}
-
-// Keeps a copy of definitions that may hold someone's edits.
-void BackUp(const Service& service, Console& console) {
-  if (service.MatchesTemplate()) return;
-  for (const fs::path& path : service.layout().definitions) {
-    const std::optional<std::string> text = ReadFile(path);
-    if (!text) continue;
-    const File copy = {path.string() + ".previous", *text, 0600};
-    WriteFile(copy);
-    console.Note(fmt::format("The old file is kept as {}.", copy.path.string()));
   }
 }
 
@@ -188,12 +157,8 @@ void Explain(const Service& service, const Plan& plan, const Job& before, const 
   if (!chosen.empty() && SocketPathOf(chosen) != Resolved(plan.job.socket)) {
     console.Note(fmt::format("ANELM_SOCKET sends this shell's apps to {}; unset it.", chosen));
   }
-  if (service.manager().name() != "launchd") return;
   for (const fs::path& path : {plan.job.program, settings.state_dir, settings.hub_cache}) {
-    if (const std::optional<fs::path> folder = ProtectedFolderOf(service.machine(), path)) {
-      console.Note(fmt::format("macOS keeps services out of {}; move {} elsewhere.",
-                               folder->string(), path.string()));
-    }
+    NoteIfProtected(service, path, console);
   }
 }
 
@@ -223,10 +188,7 @@ int Install(const Arguments& arguments, const anelm::Client& /*client*/, Console
   const ServiceOptions& options = arguments.service;
   const Machine machine;
   if (options.print) {
-    // With no manager, print the units, as for an image that will have systemd.
-    std::unique_ptr<Manager> manager = FindManager(machine, options.system);
-    const Service service(machine, options.system,
-                          manager ? std::move(manager) : MakeSystemd(machine, options.system));
+    const Service service = ServiceToPrint(machine, options.system, Program::kDaemon);
     Print(service, Draft(service, options), console);
     return 0;
   }
@@ -280,6 +242,10 @@ int Uninstall(const Arguments& arguments, const anelm::Client& /*client*/, Conso
     BackUp(*service, console);
     service->manager().Remove();
     WriteFiles(*service, {});
+  }
+  if (const auto gateway = Service::Find(machine, /*system=*/false, Program::kGateway);
+      !service->system() && gateway->Installed()) {
+    console.Note(fmt::format("The gateway stays until {}.", gateway->Command("uninstall")));
   }
   if (console.json()) {
     Json places = Json::Object({});

@@ -15,7 +15,6 @@ namespace {
 
 using std::chrono::seconds;
 
-constexpr std::string_view kLabel = "org.anelm.anelmd";
 constexpr std::string_view kRemedy = "`anelmctl doctor` may find the cause";
 constexpr int kNoSuchService = 113;
 // launchd is reported to cut a longer ExitTimeOut to this.
@@ -26,15 +25,16 @@ constexpr int kLastRoleId = 499;
 
 class Launchd final : public Manager {
  public:
-  Launchd(const Machine& machine, bool system)
+  Launchd(const Machine& machine, bool system, Program program)
       : machine_(machine),
         system_(system),
+        gateway_(program == Program::kGateway),
         domain_(system ? "system" : fmt::format("gui/{}", geteuid())),
-        target_(fmt::format("{}/{}", domain_, kLabel)) {
+        target_(fmt::format("{}/{}", domain_, label())) {
     const fs::path library = system ? machine.Path("/Library") : machine.home() / "Library";
     const fs::path jobs = library / (system ? "LaunchDaemons" : "LaunchAgents");
     layout_ = {
-        .definitions = {jobs / fmt::format("{}.plist", kLabel)},
+        .definitions = {jobs / fmt::format("{}.plist", label())},
         .home = system ? machine.Path("/var/db/anelm") : machine.home(),
         .private_folder =
             system ? machine.Path("/etc/anelm") : library / "Application Support/anelm",
@@ -44,11 +44,15 @@ class Launchd final : public Manager {
 
   [[nodiscard]] std::string_view name() const override { return "launchd"; }
   [[nodiscard]] const Layout& layout() const override { return layout_; }
+  [[nodiscard]] Program program() const override {
+    return gateway_ ? Program::kGateway : Program::kDaemon;
+  }
 
   // Anyone may print a job of the system domain, with its variables.
   [[nodiscard]] bool KeepsSecrets() const override { return !system_; }
 
   [[nodiscard]] std::vector<File> Render(const Job& job) const override {
+    if (gateway_) return {{plist(), FillPlist(kGatewayPlist, job, layout_.gateway_log()), 0600}};
     return {{.path = plist(),
              .text = FillPlist(system_ ? kDaemonPlist : kAgentPlist, job, layout_.error_log()),
              .mode = static_cast<mode_t>(system_ ? 0644 : 0600)}};
@@ -62,9 +66,11 @@ class Launchd final : public Manager {
     if (printed.status != 0) {
       throw IoFailure(fmt::format(
           "cannot ask launchd about {} ({}); {}", domain_, Trimmed(printed.output),
-          system_ ? "try again with sudo"
-                  : "a LaunchAgent needs you logged in at the Mac's screen, so log in there, or "
-                    "use `sudo anelmctl service install --system`"));
+          system_    ? "try again with sudo"
+          : gateway_ ? "a LaunchAgent needs you logged in at the Mac's screen, so log in there, or "
+                       "run `anelm-gateway` yourself"
+                     : "a LaunchAgent needs you logged in at the Mac's screen, so log in there, or "
+                       "use `sudo anelmctl service install --system`"));
     }
     // Apple promises nothing of this text, but has no other way to ask about any domain.
     const auto field = [&](std::string_view key) {
@@ -85,7 +91,7 @@ class Launchd final : public Manager {
   void Start() override {
     if (!State().listening) {
       // launchd is not known to make a socket's folder.
-      MakeFolder(Read().socket.parent_path(), system_ ? 0755 : 0700);
+      if (!gateway_) MakeFolder(Read().socket.parent_path(), system_ ? 0755 : 0700);
       // A job that was once disabled stays so, and cannot be loaded.
       Require(Launchctl({"enable", target_}), kRemedy);
       // A label may stay taken for some seconds after its job has gone.
@@ -148,6 +154,9 @@ class Launchd final : public Manager {
   }
 
  private:
+  [[nodiscard]] std::string_view label() const {
+    return gateway_ ? "org.anelm.gateway" : "org.anelm.anelmd";
+  }
   [[nodiscard]] const fs::path& plist() const { return layout_.definitions.front(); }
 
   [[nodiscard]] Process Launchctl(std::vector<std::string> words) const {
@@ -186,6 +195,7 @@ class Launchd final : public Manager {
 
   const Machine& machine_;
   const bool system_;
+  const bool gateway_;
   const std::string domain_;
   const std::string target_;
   Layout layout_;
@@ -194,8 +204,8 @@ class Launchd final : public Manager {
 
 }  // namespace
 
-std::unique_ptr<Manager> MakeLaunchd(const Machine& machine, bool system) {
-  return std::make_unique<Launchd>(machine, system);
+std::unique_ptr<Manager> MakeLaunchd(const Machine& machine, bool system, Program program) {
+  return std::make_unique<Launchd>(machine, system, program);
 }
 
 }  // namespace anelmctl::service

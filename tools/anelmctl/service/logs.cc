@@ -44,6 +44,11 @@ std::optional<Process> Tail(const Service& service, const std::vector<fs::path>&
 // The commands that print the log, in order. Only the last may follow it.
 std::vector<Process> Readers(const Service& service, const ServiceOptions& options) {
   const Manager& manager = service.manager();
+  if (service.gateway()) {
+    std::optional<Process> reader = manager.Journal(options.lines, options.follow);
+    if (!reader) reader = Tail(service, {service.layout().gateway_log()}, options);
+    return reader ? std::vector{*reader} : std::vector<Process>();
+  }
   std::vector<fs::path> files = {LogFile(service)};
   std::vector<Process> readers;
   if (!service.layout().log_folder.empty()) {
@@ -60,13 +65,12 @@ std::vector<Process> Readers(const Service& service, const ServiceOptions& optio
 
 }  // namespace
 
-int Logs(const Arguments& arguments, const anelm::Client& /*client*/, Console& console) {
-  const Machine machine;
-  const auto service = Service::Open(machine, arguments, Service::Access::kRead);
-  const std::vector<Process> readers = Readers(*service, arguments.service);
+void PrintLog(const Service& service, const ServiceOptions& options, Console& console) {
+  const std::vector<Process> readers = Readers(service, options);
   if (readers.empty()) {
-    service->RequireInstalled();
-    console.Note("The daemon has logged nothing yet.");
+    service.RequireInstalled();
+    console.Note(
+        fmt::format("The {} has logged nothing yet.", service.gateway() ? "gateway" : "daemon"));
   }
   for (const Process& reader : readers) {
     const int status = Stream(reader, [&console](std::string_view line) {
@@ -77,6 +81,11 @@ int Logs(const Arguments& arguments, const anelm::Client& /*client*/, Console& c
                                 reader.words[0], status,
                                 geteuid() == 0 ? "" : ", or read the log as root"));
   }
+}
+
+int Logs(const Arguments& arguments, const anelm::Client& /*client*/, Console& console) {
+  const Machine machine;
+  PrintLog(*Service::Open(machine, arguments, Service::Access::kRead), arguments.service, console);
   return 0;
 }
 

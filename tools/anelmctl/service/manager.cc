@@ -7,10 +7,10 @@
 
 namespace anelmctl::service {
 
-std::unique_ptr<Manager> FindManager(const Machine& machine, bool system) {
-  if (!machine.FindTool("launchctl").empty()) return MakeLaunchd(machine, system);
+std::unique_ptr<Manager> FindManager(const Machine& machine, bool system, Program program) {
+  if (!machine.FindTool("launchctl").empty()) return MakeLaunchd(machine, system, program);
   // As sd_booted(3) does: a container often has systemctl, and no systemd.
-  if (Exists(machine.Path("/run/systemd/system"))) return MakeSystemd(machine, system);
+  if (Exists(machine.Path("/run/systemd/system"))) return MakeSystemd(machine, system, program);
   return nullptr;
 }
 

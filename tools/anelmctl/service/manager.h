@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -12,6 +13,10 @@
 #include "tools/anelmctl/service/machine.h"
 
 namespace anelmctl::service {
+
+// What a job runs. The daemon is started on demand, through a socket that the manager holds. The
+// gateway has no such socket: it runs from login on, and is never the system's.
+enum class Program : uint8_t { kDaemon, kGateway };
 
 // Where a service keeps things.
 struct Layout {
@@ -25,21 +30,23 @@ struct Layout {
   [[nodiscard]] fs::path log_file() const { return log_folder / "anelmd.log"; }
   // What the daemon says before its log is open.
   [[nodiscard]] fs::path error_log() const { return log_folder / "stderr.log"; }
+  [[nodiscard]] fs::path gateway_log() const { return log_folder / "gateway.log"; }
 };
 
 struct JobState {
-  bool listening = false;  // the manager holds the socket
-  int pid = 0;             // of the daemon, if it runs
+  bool listening = false;  // the manager holds the socket, or has the gateway's job loaded
+  int pid = 0;             // of the program, if it runs
   std::string failure;     // how its last run ended, if badly and none has begun since
 };
 
-// launchd or systemd, for this user or for the system. Failures throw anelm::Error.
+// One job under launchd or systemd, for this user or for the system. Failures throw anelm::Error.
 class Manager {
  public:
   virtual ~Manager() = default;
 
   [[nodiscard]] virtual std::string_view name() const = 0;
   [[nodiscard]] virtual const Layout& layout() const = 0;
+  [[nodiscard]] virtual Program program() const = 0;
 
   // Whether a job can be given a variable that other users cannot see.
   [[nodiscard]] virtual bool KeepsSecrets() const = 0;
@@ -73,9 +80,9 @@ class Manager {
 };
 
 // `machine` must outlive these. FindManager() returns null if the machine has neither.
-std::unique_ptr<Manager> FindManager(const Machine& machine, bool system);
-std::unique_ptr<Manager> MakeLaunchd(const Machine& machine, bool system);
-std::unique_ptr<Manager> MakeSystemd(const Machine& machine, bool system);
+std::unique_ptr<Manager> FindManager(const Machine& machine, bool system, Program program);
+std::unique_ptr<Manager> MakeLaunchd(const Machine& machine, bool system, Program program);
+std::unique_ptr<Manager> MakeSystemd(const Machine& machine, bool system, Program program);
 
 std::optional<Account> LookUpAccount(const Machine& machine, const std::string& name);
 

@@ -39,18 +39,19 @@ fs::path HomebrewLink(const fs::path& program) {
 
 }  // namespace
 
-fs::path FindDaemonProgram(const std::string& invoked_as, const Variables& shell) {
+fs::path FindProgram(const std::string& name, const std::string& invoked_as,
+                     const Variables& shell) {
   fs::path link = OwnPath(invoked_as, shell);
-  fs::path beside = Resolved(link).replace_filename("anelmd");
+  fs::path beside = Resolved(link).replace_filename(name);
   if (!IsProgram(beside)) {
     throw BadInput(
-        fmt::format("there is no program {}; install anelmd beside anelmctl", beside.string()));
+        fmt::format("there is no program {}; install {} beside anelmctl", beside.string(), name));
   }
   const fs::path real = Resolved(beside);
   if (fs::path opt = HomebrewLink(real); !opt.empty() && Resolved(opt) == real) return opt;
   std::error_code error;
   for (int i = 0; i < kMaxLinks && !error; ++i) {
-    fs::path candidate = (link.parent_path() / "anelmd").lexically_normal();
+    fs::path candidate = (link.parent_path() / name).lexically_normal();
     if (Resolved(candidate) == real) return candidate;
     link = link.parent_path() / fs::read_symlink(link, error);
   }

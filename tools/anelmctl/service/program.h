@@ -6,14 +6,16 @@
 
 #include "tools/anelmctl/service/process.h"
 
-// The anelmd on disk.
+// The programs on disk.
 namespace anelmctl::service {
 
-// The anelmd beside this anelmctl, by the path that is likeliest to outlast an upgrade: Homebrew's
-// opt link, else the links through which anelmctl was reached. Throws anelm::Error.
-fs::path FindDaemonProgram(const std::string& invoked_as, const Variables& shell);
+// The program of that name beside this anelmctl, by the path that is likeliest to outlast an
+// upgrade: Homebrew's opt link, else the links through which anelmctl was reached. Throws
+// anelm::Error.
+fs::path FindProgram(const std::string& name, const std::string& invoked_as,
+                     const Variables& shell);
 
-// Nothing if it does not run.
+// anelmd's. Nothing if it does not run.
 std::optional<std::string> VersionOf(const fs::path& program);
 
 // What anelmd makes of its variables and its config file.

@@ -67,7 +67,8 @@ Recording Record(const Variables& shell, bool system, bool keep_secrets) {
   for (const auto& [name, value] : shell) {
     const Known* known = Find(name);
     if (known == nullptr) {
-      if (name.starts_with("ANELM_") && name != "ANELM_SOCKET" && name != "ANELM_SERVICE_ROOT") {
+      if (name.starts_with("ANELM_") && name != "ANELM_SOCKET" && name != "ANELM_SERVICE_ROOT" &&
+          !name.starts_with("ANELM_GATEWAY_")) {
         leave_out(name, "the service takes its settings from the config file");
       }
     } else if (!IsRecordable(name, system)) {

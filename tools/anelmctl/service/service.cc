@@ -51,8 +51,8 @@ fs::path SocketPathOf(std::string_view address) {
   return path.empty() ? fs::path() : Resolved(fs::absolute(path));
 }
 
-std::unique_ptr<Service> Service::Find(const Machine& machine, bool system) {
-  std::unique_ptr<Manager> manager = FindManager(machine, system);
+std::unique_ptr<Service> Service::Find(const Machine& machine, bool system, Program program) {
+  std::unique_ptr<Manager> manager = FindManager(machine, system, program);
   if (!manager) return nullptr;
   return std::make_unique<Service>(machine, system, std::move(manager));
 }
@@ -82,6 +82,7 @@ Service::Service(const Machine& machine, bool system, std::unique_ptr<Manager> m
     : machine_(machine), system_(system), manager_(std::move(manager)) {}
 
 std::string Service::Command(std::string_view verb) const {
+  if (gateway()) return fmt::format("`anelmctl service gateway {}`", verb);
   return system_ ? fmt::format("`sudo anelmctl service {} --system`", verb)
                  : fmt::format("`anelmctl service {}`", verb);
 }
@@ -95,6 +96,7 @@ bool Service::Installed() const { return std::ranges::any_of(layout().definition
 
 void Service::RequireInstalled() const {
   if (Installed()) return;
+  if (gateway()) throw IoFailure("the gateway is not installed; run " + Command("install"));
   const bool other = Find(machine_, !system_)->Installed();
   const char* hint = system_ ? "leave out --system for your own, or " : "add --system for it, or ";
   throw IoFailure(fmt::format(

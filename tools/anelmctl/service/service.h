@@ -28,11 +28,13 @@ Answer Ask(const fs::path& socket, std::chrono::seconds patience);
 // The file that an address such as unix:/path names, with its links followed.
 fs::path SocketPathOf(std::string_view address);
 
-// The user's service or the system's, installed or not. Failures throw anelm::Error.
+// The user's service or the system's, or the user's gateway, installed or not.
+// Failures throw anelm::Error.
 class Service {
  public:
   // Null if the machine has no manager. `machine` must outlive it.
-  static std::unique_ptr<Service> Find(const Machine& machine, bool system);
+  static std::unique_ptr<Service> Find(const Machine& machine, bool system,
+                                       Program program = Program::kDaemon);
 
   // For a command: refuses a machine without a manager, and the wrong user or flags.
   enum class Access : uint8_t { kRead, kChange };
@@ -43,13 +45,14 @@ class Service {
 
   [[nodiscard]] const Machine& machine() const { return machine_; }
   [[nodiscard]] bool system() const { return system_; }
+  [[nodiscard]] bool gateway() const { return manager_->program() == Program::kGateway; }
   [[nodiscard]] Manager& manager() const { return *manager_; }
   [[nodiscard]] const Layout& layout() const { return manager_->layout(); }
 
   // Such as "`sudo anelmctl service start --system`".
   [[nodiscard]] std::string Command(std::string_view verb) const;
 
-  // Where SDKs look for it.
+  // Where SDKs look for the daemon.
   [[nodiscard]] fs::path Socket() const;
 
   [[nodiscard]] bool Installed() const;
@@ -67,7 +70,7 @@ class Service {
   // Makes the folders that the manager expects to find: the log's, and the account's home.
   void PrepareFolders() const;
 
-  // The settings that the job would run with. Only root can ask as the service's account.
+  // The settings that the daemon would run with. Only root can ask as the service's account.
   [[nodiscard]] Settings SettingsOf(const Job& job) const;
 
   // Returns when the manager's daemon answers.
@@ -96,6 +99,16 @@ int64_t ExitTimeoutFor(const Settings& settings);
 
 // The folders outside its home that the system's service must write to.
 std::vector<fs::path> WritableFor(const Settings& settings, const Layout& layout);
+
+struct Summary {
+  std::string_view state;  // part of the JSON output
+  std::string meaning;
+
+  [[nodiscard]] std::string Text() const;
+};
+Summary Summarise(const Service& service, const JobState& state);
+
+void PrintLog(const Service& service, const ServiceOptions& options, Console& console);
 
 // Prints the service's state, and returns whether it takes requests.
 bool PrintStatus(const Service& service, Console& console, std::optional<bool> changed = {});

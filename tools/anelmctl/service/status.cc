@@ -6,27 +6,24 @@
 #include "tools/anelmctl/service/service.h"
 
 namespace anelmctl::service {
-namespace {
 
-struct Summary {
-  std::string_view state;  // part of the JSON output
-  std::string meaning;
-};
+std::string Summary::Text() const {
+  return fmt::format("{}: {}", state == "not_installed" ? "not installed" : state, meaning);
+}
 
 Summary Summarise(const Service& service, const JobState& state) {
   if (state.pid != 0) return {"running", fmt::format("pid {}", state.pid)};
   if (!state.failure.empty()) {
     return {"failed", fmt::format("{}; {} says why", state.failure, service.Command("logs"))};
   }
-  if (state.listening) return {"idle", "the next request starts the daemon"};
+  if (state.listening && !service.gateway()) return {"idle", "the next request starts the daemon"};
   if (service.Installed()) return {"stopped", service.Command("start") + " starts it"};
-  if (!service.system() && Service::Find(service.machine(), /*system=*/true)->Installed()) {
+  if (!service.system() && !service.gateway() &&
+      Service::Find(service.machine(), /*system=*/true)->Installed()) {
     return {"not_installed", "add --system for the system's service, which is"};
   }
   return {"not_installed", service.Command("install") + " installs it"};
 }
-
-}  // namespace
 
 bool PrintStatus(const Service& service, Console& console, std::optional<bool> changed) {
   JobState state = service.manager().State();
@@ -68,9 +65,7 @@ bool PrintStatus(const Service& service, Console& console, std::optional<bool> c
     if (changed) json.Set("changed", *changed);
     console.PrintLine(json.Dump());
   } else {
-    const std::string_view name =
-        summary.state == "not_installed" ? "not installed" : summary.state;
-    Rows rows = {{"service", fmt::format("{}: {}", name, summary.meaning)},
+    Rows rows = {{"service", summary.Text()},
                  {"manager", fmt::format("{} ({})", service.manager().name(), scope)},
                  {"socket", socket}};
     if (const auto& daemon = answer.status) {

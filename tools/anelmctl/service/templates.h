@@ -7,6 +7,8 @@ namespace anelmctl::service {
 
 extern const std::string_view kAgentPlist;
 extern const std::string_view kDaemonPlist;
+extern const std::string_view kGatewayPlist;
+extern const std::string_view kGatewayService;
 extern const std::string_view kUserSocket;
 extern const std::string_view kUserService;
 extern const std::string_view kSystemSocket;

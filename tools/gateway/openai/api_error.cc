@@ -12,8 +12,6 @@ namespace {
 using anelm::Reason;
 using anelm_tools::Json;
 
-constexpr std::string_view kSeeLog = "the gateway's log has the details";
-
 std::string_view TypeOf(int status) {
   if (status == 401) return "authentication_error";
   if (status == 403) return "permission_error";
@@ -53,11 +51,12 @@ std::string ApiError::Body() const {
 }
 
 ApiError ModelNotFound(std::string_view model) {
-  return {404, "model_not_found",
-          fmt::format("there is no model '{}' here; name one that GET /v1/models lists. To add one, "
-                      "run `anelmctl pull REPO`, or `anelmctl alias NAME FOLDER` for a local one",
-                      anelm_tools::Abridged(model)),
-          "model"};
+  return {
+      404, "model_not_found",
+      fmt::format("there is no model '{}' here; name one that GET /v1/models lists. To add one, "
+                  "run `anelmctl pull REPO`, or `anelmctl alias NAME FOLDER` for a local one",
+                  anelm_tools::Abridged(model)),
+      "model"};
 }
 
 std::string ModelMask::Hide(std::string_view message) const {
@@ -69,7 +68,8 @@ std::string ModelMask::Hide(std::string_view message) const {
     }
     // What only starts as the model's path does is another path, which is cut below.
     const std::string_view next = message.substr(longest, 1);
-    const bool whole = longest > 0 && next.find_first_not_of(" \n'\"`),;:") == std::string_view::npos;
+    const bool whole =
+        longest > 0 && next.find_first_not_of(" \n'\"`),;:") == std::string_view::npos;
     text += whole ? std::string_view(name) : message.substr(0, 1);
     message.remove_prefix(whole ? longest : 1);
   }

@@ -10,6 +10,9 @@
 
 namespace anelm_gateway {
 
+// Stands for what a message leaves out. Whoever sends such a message logs the whole.
+inline constexpr std::string_view kSeeLog = "the gateway's log has the details";
+
 // A failure as the caller gets it. Its message never holds a path of this machine's.
 class ApiError : public std::runtime_error {
  public:
