@@ -18,6 +18,7 @@ int ValueIndex(int slot, int dimension) {
 }  // namespace
 
 int KvLayout::TokensWithin(int64_t bytes, int limit) const {
+  if (page_bytes() == 0) return limit;  // a bundle, whose KV is not in pages
   return static_cast<int>(std::min<int64_t>(bytes / page_bytes() * kPageTokens, limit));
 }
 

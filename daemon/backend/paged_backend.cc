@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "daemon/backend/step_check.h"
 #include "daemon/base/out_of_memory.h"
 
 namespace anelmd {
@@ -92,39 +93,7 @@ void PagedBackend::Close(SequenceId sequence) {
 }
 
 absl::Status PagedBackend::CheckStep(std::span<const StepEntry> entries) {
-  int64_t rows = 0;
-  int64_t logit_rows = 0;
-  for (size_t i = 0; i < entries.size(); ++i) {
-    const StepEntry& entry = entries[i];
-    const int64_t count = std::ssize(entry.tokens);
-    rows += count;
-    logit_rows += entry.logit_rows;
-    const bool repeated =
-        std::ranges::count(entries.first(i), entry.sequence, &StepEntry::sequence) > 0;
-    const int64_t most_hidden = info_.hidden_size > 0 ? count : 0;
-    if (count == 0 || entry.logit_rows < 0 || entry.logit_rows > count || entry.hidden_rows < 0 ||
-        entry.hidden_rows > most_hidden || repeated) {
-      return Error(Reason::kInvalidRequest, "entry {} of a step is malformed", i);
-    }
-    if (const int64_t length = Find(entry.sequence).length + count; length > info_.context) {
-      return Error(Reason::kInvalidRequest, "a step would make a sequence of {} tokens, over {}",
-                   length, info_.context);
-    }
-    for (const TokenId token : entry.tokens) {
-      if (token < 0 || token >= info_.vocab_size) {
-        return Error(Reason::kInvalidRequest, "token id {} is outside the model's {} rows", token,
-                     info_.vocab_size);
-      }
-    }
-  }
-  if (entries.empty() || std::ssize(entries) > info_.sequences_per_step ||
-      rows > info_.rows_per_step || logit_rows > info_.logit_rows_per_step) {
-    return Error(Reason::kInvalidRequest,
-                 "a step has {} sequences, {} rows and {} logit rows; the limits are {}, {} and {}",
-                 entries.size(), rows, logit_rows, info_.sequences_per_step, info_.rows_per_step,
-                 info_.logit_rows_per_step);
-  }
-  return absl::OkStatus();
+  return CheckEntries(info_, entries, [this](SequenceId id) { return Find(id).length; });
 }
 
 absl::Status PagedBackend::MakeRoom(PagedSequence& sequence, int tokens) {

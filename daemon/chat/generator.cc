@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "daemon/chat/draft.h"
+#include "daemon/chat/greedy_only.h"
 #include "daemon/chat/prompts.h"
 #include "daemon/chat/reply_plan.h"
 #include "daemon/chat/sampling.h"
@@ -48,6 +49,7 @@ struct Generator::Work {
     ASSIGN_OR_RETURN(sampling, ResolveSampling(request.sampling, *model));
     ASSIGN_OR_RETURN(plan,
                      PlanReply(*model, request, chat ? &*chat : nullptr, prompt, sampling.seed));
+    RETURN_IF_ERROR(CheckSuitsGreedyOnly(*model, request, sampling, plan->guide.has_value()));
     if (request.ignore_end_tokens) {
       for (const TokenId token : plan->form.end_tokens) {
         sampling.logit_bias[token] = -std::numeric_limits<float>::infinity();
@@ -121,7 +123,8 @@ struct Generator::Work {
     result.prompt_time = streamed.prompt_time;
     result.generation_time = streamed.generation_time;
     result.reasoning_tokens = parser.reasoning_tokens();
-    result.warnings = plan->warnings;
+    result.warnings = route->backend().warnings;
+    result.warnings.insert(result.warnings.end(), plan->warnings.begin(), plan->warnings.end());
     return result;
   }
 
@@ -155,6 +158,7 @@ absl::StatusOr<Scores> Generator::Score(const Caller& caller, const ScoreRequest
   RETURN_IF_ERROR(CheckCacheScope(request.cache_scope));
   ASSIGN_OR_RETURN(const auto model,
                    parts_.catalog.Open(caller, request.model, nullptr, cancellation));
+  if (IsGreedyOnly(*model)) return NeedsLogits(*model, "scoring");
   Route::Options options = parts_.ForCall(caller, request.priority, request.cache_scope);
   options.no_fallback = request.no_fallback;
   Route route(parts_.loader, model, std::move(options), cancellation);

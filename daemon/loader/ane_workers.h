@@ -16,6 +16,9 @@ class Workers {
 
   absl::StatusOr<std::shared_ptr<ane::Device>> Start(int program_budget = ane::kProgramBudget);
 
+  // The right to use the compiler service, which Core ML's loads need too.
+  Turnstile& compiler() { return compiler_; }
+
  private:
   class Device;
 

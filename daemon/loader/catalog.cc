@@ -5,6 +5,7 @@
 #include "daemon/hub/cache.h"
 #include "daemon/hub/identity.h"
 #include "daemon/loader/access.h"
+#include "daemon/loader/bundle_support.h"
 #include "daemon/model/weights.h"
 #include "daemon/platform/heap.h"
 
@@ -15,6 +16,11 @@ constexpr std::chrono::seconds kMaxLinger(60);
 
 void SetOptions(const ModelOptions& options, ModelSummary& model) {
   model.options = model.Adjusted(options);
+  // A bundle can be held in only one way, whatever was asked.
+  if (model.bundle) {
+    model.options.backend = BackendChoice::kCoreMl;
+    model.options.weights = WeightsChoice::kAuto;
+  }
   model.spec.context_length = options.context_tokens > 0
                                   ? std::min(options.context_tokens, model.own_context)
                                   : model.own_context;
@@ -29,12 +35,14 @@ ModelSummary Summarize(const ModelLocation& location, const ModelDescription& de
           .is_gguf = SizeOfFile(location.folder).has_value(),
           .own_context = description.spec.context_length,
           .capabilities = CapabilitiesOf(description.tokenizer),
-          .embedding = description.embedding};
+          .embedding = description.embedding,
+          .bundle = description.bundle};
 }
 
 absl::StatusOr<ModelSummary> Inspect(const ModelLocation& location, const ModelOptions& options) {
   ASSIGN_OR_RETURN(const ModelDescription description, ReadModelDescription(location.folder));
-  RETURN_IF_ERROR(OpenWeights(location.folder, description.spec).status());
+  RETURN_IF_ERROR(description.bundle ? MemoryOfBundle(location.folder, *description.bundle).status()
+                                     : OpenWeights(location.folder, description.spec).status());
   ModelSummary summary = Summarize(location, description);
   SetOptions(options, summary);
   return summary;
@@ -50,6 +58,15 @@ std::shared_ptr<const Tokenizer> ReturningItsMemory(std::shared_ptr<const Tokeni
           }};
 }
 
+// Adds what a bundle's tokenizer knows, and its files do not say.
+void CompleteBundle(const Tokenizer& tokenizer, ModelSummary& model) {
+  model.spec.vocab_size = std::max(model.spec.vocab_size, tokenizer.size());
+  for (const char* end :
+       {"<|endoftext|>", "<|im_end|>", "<|end_of_text|>", "<|eot_id|>", "<|eom_id|>"}) {
+    if (const auto id = tokenizer.Find(end)) model.defaults.end_tokens.push_back(*id);
+  }
+}
+
 // With no pin yet, but for a folder's fingerprint.
 absl::StatusOr<std::shared_ptr<const Model>> Build(const ModelLocation& location) {
   ASSIGN_OR_RETURN(const ModelDescription description, ReadModelDescription(location.folder));
@@ -59,6 +76,7 @@ absl::StatusOr<std::shared_ptr<const Model>> Build(const ModelLocation& location
   const std::shared_ptr<const Tokenizer> tokenizer = ReturningItsMemory(*std::move(created));
 
   ModelSummary summary = Summarize(location, description);
+  if (summary.bundle) CompleteBundle(*tokenizer, summary);
   if (const auto eos = data.special_tokens.find("eos_token"); eos != data.special_tokens.end()) {
     if (const auto id = tokenizer->Find(eos->second)) summary.defaults.end_tokens.push_back(*id);
   }
@@ -82,7 +100,7 @@ absl::Status CheckFolderIsUnchanged(const Pin& pin) {
 
 Catalog::Catalog(const Settings& settings)
     : settings_(settings),
-      hub_(settings.hub),
+      hub_(settings.hub, {}, WhyNoBundles(settings, Environment::OfThisProcess())),
       names_(settings, hub_),
       open_(std::min(settings.models.keep_alive, kMaxLinger)) {}
 

@@ -6,6 +6,8 @@
 #include "daemon/backend/kv_layout.h"
 #include "daemon/loader/ane_forms.h"
 #include "daemon/loader/background.h"
+#include "daemon/loader/bundle_device.h"
+#include "daemon/loader/bundle_support.h"
 #include "daemon/loader/cpu_device.h"
 #include "daemon/loader/neural_engine.h"
 #include "daemon/platform/heap.h"
@@ -28,8 +30,14 @@ class MachineDevices final : public Devices {
   absl::Status Start(const Environment& environment, const absl::StatusOr<fs::path>& library) {
     ASSIGN_OR_RETURN(cpu_engine_, Engine::Start("anelm-engine"));
     why_no_ane_ = library.status();
-    if (!library.ok()) return absl::OkStatus();
-    ane_.emplace(settings_, environment, *library, cpu_, memory_, ledger_);
+    if (library.ok()) ane_.emplace(settings_, environment, *library, cpu_, memory_, ledger_);
+    why_no_bundles_ = WhyNoBundles(settings_, environment);
+    if (why_no_bundles_.ok()) {
+      bundles_.emplace(settings_, environment, ane_ ? ane_->compiler() : compiler_, memory_,
+                       ledger_);
+    }
+    if (!ane_ && !bundles_) return absl::OkStatus();
+    // Both of the Neural Engine's backends take their turns on this one thread.
     ASSIGN_OR_RETURN(ane_engine_, Engine::Start("anelm-ane"));
     Engine::ShareMemory(*cpu_engine_, *ane_engine_);
     return absl::OkStatus();
@@ -38,7 +46,7 @@ class MachineDevices final : public Devices {
   [[nodiscard]] absl::StatusOr<Variant> VariantFor(const ModelOptions& options) const override {
     Variant variant{options.backend.value_or(settings_.backend),
                     options.weights.value_or(settings_.weights)};
-    if (!ane_) {
+    if (!ane_ && variant.backend != BackendChoice::kCoreMl) {
       if (variant.backend == BackendChoice::kAne) {
         return WithContext(why_no_ane_, "the alias asks for the Neural Engine");
       }
@@ -49,13 +57,18 @@ class MachineDevices final : public Devices {
 
   [[nodiscard]] absl::StatusOr<std::vector<int64_t>> MemoryNeeds(const Model& model,
                                                                  bool fallback) const override {
+    ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
+    if (variant.backend == BackendChoice::kCoreMl) {
+      RETURN_IF_ERROR(CheckSuitsCoreMl(model));
+      ASSIGN_OR_RETURN(const int64_t bytes, MemoryOfBundle(model.location.folder, *model.bundle));
+      return std::vector{bytes};
+    }
     if (CpuContext(model.spec) == 0) {
       return Error(Reason::kOutOfMemory,
                    "{} tokens of its KV cache take {}, but the budget is {}; raise --kv-budget",
                    kPageTokens, FormatBytes(KvLayout(model.spec).page_bytes()),
                    FormatBytes(ledger_.budget()));
     }
-    ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
     ASSIGN_OR_RETURN(const ModelWeights weights, OpenWeights(model.location.folder, model.spec));
     std::vector<int64_t> needs;
     if (variant.backend != BackendChoice::kCpu && !fallback) {
@@ -72,6 +85,12 @@ class MachineDevices final : public Devices {
     ASSIGN_OR_RETURN(const Variant variant, VariantFor(model.options));
     if (variant.backend == BackendChoice::kCpu) {
       return PlaceOnCpu(model, variant, progress, cancellation);
+    }
+    if (variant.backend == BackendChoice::kCoreMl) {
+      RETURN_IF_ERROR(CheckSuitsCoreMl(model));
+      ASSIGN_OR_RETURN(Placement placement, bundles_->Place(model, progress, cancellation));
+      placement.engine = ane_engine_.get();
+      return placement;
     }
     const bool cpu_may_serve = variant.backend == BackendChoice::kAuto;
     absl::StatusOr<Placement> neural = ane_->Place(model, variant, progress, cancellation);
@@ -106,6 +125,14 @@ class MachineDevices final : public Devices {
 
   absl::StatusOr<SelfTestReport> SelfTest(const Model* model, const ProgressCallback& progress,
                                           const Cancellation& cancellation) override {
+    if (model != nullptr && model->bundle) {
+      if (!bundles_) return WithContext(why_no_bundles_, "cannot test " + model->name());
+      return bundles_->SelfTest(*model, progress, cancellation);
+    }
+    if (!ane_ && bundles_) {
+      return Error(Reason::kInvalidRequest,
+                   "only Core ML can be tested here; name an ANEMLL bundle");
+    }
     if (!ane_) return WithContext(why_no_ane_, "there is nothing to test");
     return ane_->SelfTest(model, progress, cancellation);
   }
@@ -127,16 +154,19 @@ class MachineDevices final : public Devices {
                         .kv_used_by_quota = ledger_.UsedByQuota()};
     if (ane_) {
       status.backends.emplace_back("ane");
-      status.active_requests += ane_engine_->active_jobs();
       status.neural_engine = ane_->Status();
     }
-    if (settings_.backend != BackendChoice::kAne) status.backends.emplace_back("cpu");
+    if (bundles_) status.backends.emplace_back("coreml");
+    if (ane_engine_) status.active_requests += ane_engine_->active_jobs();
+    if (settings_.backend == BackendChoice::kAuto || settings_.backend == BackendChoice::kCpu) {
+      status.backends.emplace_back("cpu");
+    }
     return status;
   }
 
   void DropIdleCaches() override {
     cpu_engine_->DropIdleCaches();
-    if (ane_) ane_engine_->DropIdleCaches();
+    if (ane_engine_) ane_engine_->DropIdleCaches();
   }
 
   void ReleaseLeftovers() override {
@@ -152,6 +182,13 @@ class MachineDevices final : public Devices {
   }
 
  private:
+  [[nodiscard]] absl::Status CheckSuitsCoreMl(const Model& model) const {
+    if (model.bundle) return why_no_bundles_;
+    return Error(Reason::kModelUnsupported,
+                 "the coreml backend runs only ANEMLL bundles, and this is none; name a bundle, or "
+                 "use the backend auto");
+  }
+
   [[nodiscard]] int CpuContext(const ModelSpec& spec) const {
     return KvLayout(spec).TokensWithin(ledger_.budget(), spec.context_length);
   }
@@ -174,14 +211,17 @@ class MachineDevices final : public Devices {
   WeightMemory memory_{settings_.models.memory_budget_bytes};
   CpuDevice cpu_;
   std::optional<NeuralEngine> ane_;
-  absl::Status why_no_ane_;
+  Turnstile compiler_;  // if there is no `ane_`, which has one
+  std::optional<BundleDevice> bundles_;
+  absl::Status why_no_ane_, why_no_bundles_;
   std::unique_ptr<Engine> cpu_engine_, ane_engine_;
 };
 
 absl::StatusOr<fs::path> FindRuntime(const Settings& settings, const Environment& environment) {
-  if (settings.backend == BackendChoice::kCpu) {
+  if (settings.backend == BackendChoice::kCpu || settings.backend == BackendChoice::kCoreMl) {
     return Error(Reason::kInvalidRequest,
-                 "anelmd runs with --backend cpu; start it with --backend auto or ane");
+                 "anelmd runs with --backend {}; start it with --backend auto or ane",
+                 settings.backend == BackendChoice::kCpu ? "cpu" : "coreml");
   }
   ASSIGN_OR_RETURN(fs::path library, ane::FindE5rtLibrary(environment));
   // The system's own libraries are in a cache, and are not files.
@@ -203,8 +243,11 @@ absl::StatusOr<std::unique_ptr<Devices>> OpenDevices(const Settings& settings,
                                                      const Environment& environment) {
   KeepHeapLean();
   if (settings.backend == BackendChoice::kCoreMl) {
-    return Error(Reason::kInvalidRequest,
-                 "this release has no coreml backend; use --backend auto, ane or cpu");
+    if (const auto runtime = OpenCoreMl(environment); !runtime.ok()) {
+      return Error(Reason::kInvalidRequest,
+                   "--backend coreml needs Core ML on macOS 15 or later ({}); use --backend auto",
+                   MessageOf(runtime.status()));
+    }
   }
   const absl::StatusOr<fs::path> library = FindRuntime(settings, environment);
   if (settings.backend == BackendChoice::kAne) RETURN_IF_ERROR(library.status());

@@ -197,6 +197,7 @@ bool Loader::PinnedByAlias(const Resident& resident) const {
   return std::ranges::any_of(*aliases, [&](const auto& entry) {
     const Alias& alias = entry.second;
     if (!alias.pinned || !resident.IsMeantBy(alias.model)) return false;
+    if (resident.model->bundle) return true;  // it has only one variant
     const absl::StatusOr<Variant> variant = devices_.VariantOf(*resident.model, alias.options);
     return variant.ok() && *variant == resident.key.variant;
   });

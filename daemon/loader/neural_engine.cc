@@ -25,15 +25,6 @@ std::optional<ane::WeightFormat> FormatOf(WeightsChoice choice) {
   return std::nullopt;
 }
 
-Scrubber ScrubberFor(const Settings& settings, const Environment& environment,
-                     const std::filesystem::path& library) {
-  const std::filesystem::path home = environment.Home().value_or("");
-  return {.paths = {settings.state_dir.string(), settings.hub.cache.string(), library.string(),
-                    home.string()},
-          .names = {environment.Get("USER").value_or(""), environment.Get("LOGNAME").value_or(""),
-                    home.filename().string()}};
-}
-
 int64_t BytesOf(const ane::Footprint& footprint) {
   return footprint.weight_bytes + footprint.arena_bytes;
 }

@@ -38,6 +38,8 @@ class NeuralEngine {
 
   [[nodiscard]] NeuralEngineStatus Status() const;
 
+  Turnstile& compiler() { return workers_.compiler(); }
+
  private:
   struct Share;
 

@@ -41,4 +41,13 @@ std::string Scrubber::Scrub(std::string_view text) const {
   return out;
 }
 
+Scrubber ScrubberFor(const Settings& settings, const Environment& environment,
+                     const std::filesystem::path& library) {
+  const std::filesystem::path home = environment.Home().value_or("");
+  return {.paths = {settings.state_dir.string(), settings.hub.cache.string(), library.string(),
+                    home.string()},
+          .names = {environment.Get("USER").value_or(""), environment.Get("LOGNAME").value_or(""),
+                    home.filename().string()}};
+}
+
 }  // namespace anelmd

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "daemon/config/settings.h"
+#include "daemon/platform/environment.h"
 
 namespace anelmd {
 
@@ -14,5 +18,9 @@ struct Scrubber {
   // One line, without the names, or anything from a word with a slash to the end of its clause.
   [[nodiscard]] std::string Scrub(std::string_view text) const;
 };
+
+// One that knows this daemon's user and folders, and the path of its runtime `library`.
+Scrubber ScrubberFor(const Settings& settings, const Environment& environment,
+                     const std::filesystem::path& library);
 
 }  // namespace anelmd

@@ -1,7 +1,10 @@
 #include "daemon/rpc/describe_model.h"
 
 #include <algorithm>
+#include <string>
+#include <vector>
 
+#include "daemon/chat/greedy_only.h"
 #include "daemon/chat/sampling.h"
 #include "daemon/hub/model_files.h"
 #include "daemon/rpc/convert.h"
@@ -34,6 +37,11 @@ void DescribeResidency(const LoadedModel& loaded, anelm::v1::Residency& out) {
   }
 }
 
+void SetWarnings(const std::vector<std::string>& warnings, anelm::v1::Model& out) {
+  out.clear_warnings();
+  for (const std::string& warning : warnings) out.add_warnings(SendableStatusText(warning));
+}
+
 }  // namespace
 
 std::vector<LoadedModel> ListLoaded(const Core& core, const Caller& caller) {
@@ -61,9 +69,12 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
                                                      : BytesInUse(model.location.folder));
   out.set_context_tokens(core.devices.ContextFor(model.spec, model.options));
   out.set_chat(model.has_chat_template && !model.embedding);
-  out.set_tools(model.capabilities.calls.has_value());
+  out.set_tools(model.capabilities.calls.has_value() && !IsGreedyOnly(model));
   out.set_reasoning(model.capabilities.reasoning);
   out.set_infill(model.capabilities.infill != nullptr);
+
+  out.set_greedy_only(IsGreedyOnly(model));
+  if (model.bundle) SetWarnings(DefectsOf(*model.bundle), out);
 
   const SamplingSettings defaults = DefaultSampling(model.defaults);
   anelm::v1::Sampling& sampling = *out.mutable_default_sampling();
@@ -80,6 +91,7 @@ void DescribeModel(const Core& core, const ModelSummary& model, anelm::v1::Model
         placement.may_fall_back ? placement.cpu_context : placement.backend->info().context;
     out.set_context_tokens(std::min(held, model.spec.context_length));
     DescribeResidency(loaded, *out.mutable_residency());
+    SetWarnings(placement.backend->info().warnings, out);
   }
 }
 

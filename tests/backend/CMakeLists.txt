@@ -6,4 +6,4 @@ target_compile_options(backend_conformance PRIVATE $<$<CONFIG:Release>:-O0>)
 add_library(scripted_backend STATIC scripted_backend.cc)
 target_link_libraries(scripted_backend PUBLIC anelm_backend)
 
-anelm_add_folders(kernels cpu ane logits)
+anelm_add_folders(kernels cpu ane coreml logits)

@@ -27,6 +27,10 @@ std::vector<float> BackendConformance::Alone(std::span<const TokenId> tokens, in
   return logits;
 }
 
+std::vector<TokenId> BackendConformance::UpTo(int count, unsigned seed) const {
+  return model_.RandomTokens(std::min(count, model_.spec.context_length), seed);
+}
+
 namespace {
 
 // Every position's final hidden state, computed alone in steps of at most `chunk`.
@@ -47,7 +51,7 @@ std::vector<float> StatesOf(Backend& backend, std::span<const TokenId> tokens, i
 }
 
 TEST_P(BackendConformance, EveryFamilyMatchesTransformers) {
-  for (const std::string& name : TinyModelNames()) {
+  for (const std::string& name : GetParam().families) {
     const TinyModel model(name);
     const auto backend = GetParam().make(model, ledger_);
     const double error =
@@ -58,7 +62,7 @@ TEST_P(BackendConformance, EveryFamilyMatchesTransformers) {
 }
 
 TEST_P(BackendConformance, ChunkingChangesNothing) {
-  const auto tokens = model_.RandomTokens(600, 1);
+  const auto tokens = UpTo(600, 1);
   const std::vector<float> expected = Alone(tokens);
   for (const int chunk : {1, 7}) {
     const SequenceId sequence = backend_->Open();
@@ -68,15 +72,17 @@ TEST_P(BackendConformance, ChunkingChangesNothing) {
 }
 
 TEST_P(BackendConformance, APromptReadWithoutLogitsLeavesTheSameCache) {
-  const auto tokens = model_.RandomTokens(600, 2);
+  const auto tokens = UpTo(600, 2);
+  const int unread = static_cast<int>(tokens.size()) - 10;
   const SequenceId sequence = backend_->Open();
-  for (auto rest = std::span(tokens).first(590); !rest.empty();) {
+  for (auto rest = std::span(tokens).first(unread); !rest.empty();) {
     const StepEntry entry{
         sequence, rest.first(std::min<size_t>(rest.size(), backend_->info().rows_per_step))};
     ASSERT_TRUE(IsOk(backend_->Step({&entry, 1})));
     rest = rest.subspan(entry.tokens.size());
   }
-  EXPECT_TRUE(Same(Feed(*backend_, sequence, std::span(tokens).last(10), 3), Alone(tokens, 590)));
+  EXPECT_TRUE(
+      Same(Feed(*backend_, sequence, std::span(tokens).last(10), 3), Alone(tokens, unread)));
 }
 
 TEST_P(BackendConformance, SequencesThatShareStepsGetWhatTheyGetAlone) {
@@ -88,8 +94,8 @@ TEST_P(BackendConformance, SequencesThatShareStepsGetWhatTheyGetAlone) {
   };
   const BackendInfo& info = backend_->info();
   std::vector<Stream> streams;
-  for (int i = 0; i < std::min(5, info.sequences_per_step); ++i) {
-    auto tokens = model_.RandomTokens(20 + 70 * i, 10 + i);
+  for (int i = 0; i < 5; ++i) {
+    auto tokens = UpTo(20 + 70 * i, 10 + i);
     streams.push_back({backend_->Open(), tokens, Alone(tokens)});
   }
   std::mt19937 random(3);
@@ -100,7 +106,7 @@ TEST_P(BackendConformance, SequencesThatShareStepsGetWhatTheyGetAlone) {
     for (const Stream& stream : streams) {
       const int count = std::min<int>({1 + static_cast<int>(random() % 9), rows_left,
                                        static_cast<int>(stream.tokens.size()) - stream.done});
-      if (count == 0) break;
+      if (count == 0 || std::ssize(entries) == info.sequences_per_step) break;
       rows_left -= count;
       entries.push_back({stream.sequence, std::span(stream.tokens).subspan(stream.done, count),
                          static_cast<int>(random() % (count + 1))});
@@ -129,7 +135,7 @@ TEST_P(BackendConformance, HiddenStatesGiveTheLogitsOfTransformers) {
     EXPECT_TRUE(FailsWith(backend_->Step({&entry, 1}), Reason::kInvalidRequest));
     return;
   }
-  for (const std::string& name : TinyModelNames()) {
+  for (const std::string& name : GetParam().families) {
     const TinyModel model(name);
     const auto backend = GetParam().make(model, ledger_);
     const int width = model.spec.hidden_size;
@@ -232,14 +238,17 @@ TEST_P(BackendConformance, AStepPastTheBudgetChangesNothing) {
   const SequenceId second = backend_->Open();
   Feed(*backend_, first, std::span(tokens).first(32), 16);
   const int64_t one_sequence = ledger_.used();
-  const int64_t hoard = ledger_.budget() - 2 * one_sequence;
+  // There is room for a part of the step, if it can have parts.
+  const bool shares_steps = backend_->info().sequences_per_step > 1;
+  const int64_t hoard = ledger_.budget() - (shares_steps ? 2 : 1) * one_sequence;
   ASSERT_TRUE(IsOk(ledger_.Account()->Charge(hoard)));
 
   const SequenceId third = backend_->Open();
   const std::vector<StepEntry> entries = {{second, std::span(tokens).first(2), 1},
                                           {third, std::span(tokens).first(2), 1},
                                           {first, std::span(tokens).last(4), 1}};
-  EXPECT_TRUE(FailsWith(backend_->Step(entries), Reason::kOutOfMemory, "--kv-budget"));
+  EXPECT_TRUE(FailsWith(backend_->Step(std::span(entries).first(shares_steps ? 3 : 1)),
+                        Reason::kOutOfMemory, "--kv-budget"));
   ledger_.Account()->Refund(hoard);
   EXPECT_EQ(ledger_.used(), one_sequence);
   EXPECT_TRUE(Same(Feed(*backend_, first, std::span(tokens).last(4), 4), Alone(tokens, 32)));

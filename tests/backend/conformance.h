@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "daemon/backend/backend.h"
 #include "daemon/backend/kv_ledger.h"
@@ -19,6 +20,9 @@ struct BackendCase {
   double tolerance = 0;
   // and between two ways of computing one position. At 0 they must have the same bits.
   double repeat_tolerance = 0;
+  std::vector<std::string> families = TinyModelNames();
+  // For most tests. The default has grouped queries, biases, and a sliding window on some layers.
+  std::string model = "qwen2";
 };
 
 // The contract of backend.h. Instantiate it with BackendCase values.
@@ -35,8 +39,10 @@ class BackendConformance : public ::testing::TestWithParam<BackendCase> {
   // The logits of `tokens` from position `first` on, computed alone.
   std::vector<float> Alone(std::span<const TokenId> tokens, int first = 0);
 
-  // It has grouped queries, biases, and a sliding window on only some layers.
-  TinyModel model_{"qwen2"};
+  // Seeded tokens: `count`, or fewer if those fill the context.
+  [[nodiscard]] std::vector<TokenId> UpTo(int count, unsigned seed) const;
+
+  TinyModel model_{GetParam().model};
   KvLedger ledger_{int64_t{1} << 30};
   std::shared_ptr<Backend> backend_ = GetParam().make(model_, ledger_);
 };

@@ -22,12 +22,16 @@ std::vector<T> ReadArray(const std::filesystem::path& path) {
 
 }  // namespace
 
-TinyModel::TinyModel(const std::string& name) {
-  const std::filesystem::path folder = DataPath("models") / name;
-  spec = Must(ReadModelDescription(folder)).spec;
-  weights = Must(OpenWeights(folder, spec));
+TinyModel::TinyModel(const std::string& name) : folder(DataPath("models") / name) {
+  const ModelDescription description = Must(ReadModelDescription(folder));
+  spec = description.spec;
   tokens = ReadArray<TokenId>(folder / "expected_tokens.i32");
   expected_logits = ReadArray<float>(folder / "expected_logits.f32");
+  if (description.bundle) {
+    spec.vocab_size = static_cast<int>(expected_logits.size() / tokens.size());
+  } else {
+    weights = Must(OpenWeights(folder, spec));
+  }
 }
 
 std::vector<TokenId> TinyModel::RandomTokens(int count, unsigned seed) const {

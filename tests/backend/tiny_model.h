@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,15 +11,17 @@
 
 namespace anelmd::test {
 
-// A folder of tests/data/models, with the logits that transformers gives for some tokens.
+// A folder of tests/data/models, or the whole path of a bundle, with the logits that transformers
+// gives for some tokens.
 struct TinyModel {
   explicit TinyModel(const std::string& name);
 
   // Seeded, and within the vocabulary.
   [[nodiscard]] std::vector<TokenId> RandomTokens(int count, unsigned seed) const;
 
+  std::filesystem::path folder;
   ModelSpec spec;
-  ModelWeights weights;
+  ModelWeights weights;  // none for a bundle
   std::vector<TokenId> tokens;
   std::vector<float> expected_logits;  // a row for each token
 };

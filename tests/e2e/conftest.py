@@ -9,6 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "replies")
 
+import bundles  # noqa: E402
 import fake_hub  # noqa: E402
 import harness  # noqa: E402
 import real_model  # noqa: E402
@@ -75,6 +76,20 @@ def long_model(copy_model):
     folder = copy_model("smollm2", "long")
     tiny.edit_json(folder / "config.json", max_position_embeddings=1 << 20)
     return folder
+
+
+@pytest.fixture
+def stood_in(new_daemon, tmp_path_factory):
+    """stood_in(*flags, backend=..., env={...}) gives a bundles.StoodIn that may break no rule."""
+    made = []
+
+    def make(*flags, **options):
+        made.append(bundles.StoodIn(new_daemon, tmp_path_factory.mktemp("sim"), *flags, **options))
+        return made[-1]
+
+    yield make
+    for each in made:
+        assert each.events("violation") == []
 
 
 @pytest.fixture

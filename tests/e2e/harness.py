@@ -26,6 +26,11 @@ def wait_until(condition, timeout=TIMEOUT):
     return value
 
 
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
+    return state.stdout.strip()[:1] not in (b"", b"Z")
+
+
 def arguments_of(values):
     return [value if isinstance(value, bytes) else str(value) for value in values]
 

@@ -5,11 +5,10 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MODELS, wait_until
+from harness import BUILD, MODELS, is_running, wait_until
 from model_calls import Models
 
 SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
@@ -80,11 +79,6 @@ def simulated(new_daemon, tmp_path):
 def right(daemon):
     """The CPU's reply."""
     return daemon.json("run", MODEL, PROMPT, *GREEDY)["token_ids"]
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
-    return state.stdout.strip()[:1] not in (b"", b"Z")
 
 
 def test_the_worker_starts_when_needed_and_dies_with_the_daemon(simulated, right):

@@ -48,6 +48,8 @@ std::string Details(const anelm::ModelInfo& model) {
   add("top-p", model.default_sampling.top_p);
   add("min-p", model.default_sampling.min_p);
   add("repetition penalty", model.default_sampling.repetition_penalty);
+  if (model.greedy_only) rows.push_back({"greedy only", "yes: no sampling, constraints or scores"});
+  for (const std::string& warning : model.warnings) rows.push_back({"warning", warning});
   return Table(rows);
 }
 

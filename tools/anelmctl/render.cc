@@ -109,6 +109,7 @@ std::string FormatBytes(int64_t bytes) {
 }
 
 std::string FormatParameters(int64_t count) {
+  if (count == 0) return "-";  // a bundle does not say
   const auto value = static_cast<double>(count);
   if (value >= 999.5e6) return fmt::format("{:.1f}B", value / 1e9);
   if (value >= 999.5e3) return fmt::format("{:.0f}M", value / 1e6);

@@ -13,14 +13,19 @@
 namespace anelmctl {
 
 bool WasSimulated(const anelm::Client& client, const anelm::GenerateResult& result) {
-  if (result.backend != "ane") return false;
+  const bool is_bundle = result.backend == "coreml";
+  if (result.backend != "ane" && !is_bundle) return false;
   try {
-    const auto engine = client.GetStatus({.timeout = std::chrono::seconds(5)}).neural_engine;
-    return engine && engine->simulated;
-  } catch (const anelm::Error&) {
+    const auto status = client.GetStatus({.timeout = std::chrono::seconds(5)});
+    if (!is_bundle) return status.neural_engine && status.neural_engine->simulated;
+    for (const anelm::ModelInfo& model : status.loaded_models) {
+      if (model.residency && model.residency->backend == "coreml")
+        return model.residency->simulated;
+    }
+  } catch (const anelm::Error&) {  // NOLINT(bugprone-empty-catch)
     // The daemon stopped as the reply ended, and the reply is still good.
-    return std::getenv("ANELM_E5RT_LIBRARY") != nullptr;
   }
+  return std::getenv(is_bundle ? "ANELM_COREML_LIBRARY" : "ANELM_E5RT_LIBRARY") != nullptr;
 }
 
 void ReplyPrinter::Print(const anelm::Delta& delta) {
