@@ -42,7 +42,7 @@ def sample(generate, daemon, noisy):
             daemon, noisy, chat("Hi"), constraint=constraint, sampling=sampling, **fields
         )
 
-    closers = [daemon.json("tokenize", noisy, text)["token_ids"][0] for text in '"]},']
+    closers = [daemon.json("tokenize", noisy, text)["token_ids"][0] for text in '"]}),']
     return run
 
 

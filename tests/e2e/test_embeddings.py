@@ -171,7 +171,7 @@ def test_the_fingerprint_changes_exactly_when_vectors_stop_being_comparable(
 
 
 def test_fingerprints_stay_the_same_from_release_to_release(embed):
-    assert embed(MODEL, ["Hi"]).fingerprint == "FINGERPRINT"
+    assert embed(MODEL, ["Hi"]).fingerprint == "29ad54339f7fa4a2ee42bfa3069db5af"
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_a_gap_is_filled_up_to_the_next_marker(pb, connect, generate, scripted_d
     request = pb.TokenizeRequest(model=str(model), input=gap)
     read = connect(scripted_daemon).inference.Tokenize(request)
     assert read.text == "<|fim_prefix|>return <|fim_suffix|> # <|fim_middle|><|fim_middle|>"
-    assert read.token_ids.count(read.token_ids[-1]) == 1
+    assert list(read.token_ids).count(read.token_ids[-1]) == 1
 
 
 def test_a_model_tells_what_it_can_do(pb, api, generate, daemon, tmp_path):

@@ -74,7 +74,9 @@ def test_llama_json_that_names_no_tool_is_an_answer(say, text):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_arguments_are_held_to_the_schema(say, family):
-    [(name, arguments)] = say(written(family, ("dice", {"sides": 100})), family, TOOLS).called
+    # Forced off its script, the model might go on calling.
+    text = written(family, ("dice", {"sides": 100}))
+    [(name, arguments)] = say(text, family, TOOLS, tool_use={"single_call": True}).called
     assert name == "dice"
     assert arguments["sides"] in range(4, 9)
 
@@ -265,7 +267,7 @@ def test_calls_are_read_as_the_published_templates_write_them(
         [turns], chat_template=source, bos_token="", eos_token="</s>"
     )
     said = text.rpartition(header)[2].partition(end)[0]
-    rules = [{"when": "Rain?", "say": said}]
+    rules = [{"when": "Rain?", "say": said}, {"when": "4 C", "say": "It is cold."}]
     model = scripted_model(tmp_path, rules, family, header)
     (model / "chat_template.jinja").write_text(source)
 
@@ -273,4 +275,5 @@ def test_calls_are_read_as_the_published_templates_write_them(
     reply = generate(scripted_daemon, "", chat("Rain?"), session=session)
     assert (reply.text, reply.called) == ("", calls)
     results = [message("tool", "4 C", tool_call_id=call.id) for call in reply.calls]
-    assert generate(scripted_daemon, "", chat(*results), session=session).finish == "stop"
+    answer = generate(scripted_daemon, "", chat(*results), session=session)
+    assert (answer.text, answer.finish) == ("It is cold.", "stop")
