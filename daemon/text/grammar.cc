@@ -51,11 +51,11 @@ std::string WordFor(const Vocabulary::Entry& entry) {
 
 }  // namespace
 
-Matcher::Matcher(AnelmMatcher* handle, size_t end_token)
-    : handle_(handle, anelm_matcher_free), end_token_(end_token) {}
+Matcher::Matcher(AnelmMatcher* handle, size_t end_token, std::optional<JsonBounds> bounds)
+    : handle_(handle, anelm_matcher_free), end_token_(end_token), bounds_(bounds) {}
 
 Matcher::Matcher(const Matcher& other)
-    : Matcher(anelm_matcher_clone(other.handle_.get()), other.end_token_) {}
+    : Matcher(anelm_matcher_clone(other.handle_.get()), other.end_token_, other.bounds_) {}
 
 Matcher::~Matcher() = default;
 
@@ -67,22 +67,25 @@ absl::StatusOr<bool> Matcher::Allow(std::vector<uint32_t>& mask) {
   const uint32_t end_bit = 1U << (end_token_ % 32);
   const bool may_end = (words.back() & end_bit) != 0;
   words.back() &= end_bit - 1;
+  if (bounds_) bounds_->Narrow(words, may_end);
   for (size_t i = 0; i < std::min(mask.size(), words.size()); ++i) mask[i] |= words[i];
   return may_end;
 }
 
 absl::Status Matcher::Take(TokenId token) {
   std::string error;
-  if (anelm_matcher_take_token(handle_.get(), token, SinkInto(error))) return absl::OkStatus();
-  return Refusal(error);
+  if (!anelm_matcher_take_token(handle_.get(), token, SinkInto(error))) return Refusal(error);
+  if (bounds_) bounds_->Take(token);
+  return absl::OkStatus();
 }
 
 absl::Status Matcher::TakeText(std::string_view text) {
   std::string error;
-  if (anelm_matcher_take_text(handle_.get(), ToBridge(text), SinkInto(error))) {
-    return absl::OkStatus();
+  if (!anelm_matcher_take_text(handle_.get(), ToBridge(text), SinkInto(error))) {
+    return Refusal(error);
   }
-  return Refusal(error);
+  if (bounds_) bounds_->Take(text);
+  return absl::OkStatus();
 }
 
 void GrammarCompiler::Build() const {
@@ -103,7 +106,9 @@ absl::StatusOr<Matcher> GrammarCompiler::Compile(Kind kind, std::string_view tex
   AnelmMatcher* handle = anelm_matcher_new(handle_.get(), ToBridge(kNames[static_cast<int>(kind)]),
                                            ToBridge(text), StackFor(text), SinkInto(error));
   if (handle == nullptr) return Refusal(error);
-  return Matcher(handle, vocabulary_.entries().size());
+  const auto bounds =
+      kind == Kind::kJsonSchema ? std::optional(JsonBounds(vocabulary_)) : std::nullopt;
+  return Matcher(handle, vocabulary_.entries().size(), bounds);
 }
 
 }  // namespace anelmd

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "daemon/base/status.h"
 #include "daemon/base/token.h"
 #include "daemon/text/bridge/bridge.h"
+#include "daemon/text/json_bounds.h"
 #include "daemon/text/vocabulary.h"
 
 namespace anelmd {
@@ -33,10 +35,11 @@ class Matcher {
 
  private:
   friend class GrammarCompiler;
-  Matcher(AnelmMatcher* handle, size_t end_token);
+  Matcher(AnelmMatcher* handle, size_t end_token, std::optional<JsonBounds> bounds);
 
   std::unique_ptr<AnelmMatcher, void (*)(AnelmMatcher*)> handle_;
   size_t end_token_;
+  std::optional<JsonBounds> bounds_;  // for a JSON Schema
 };
 
 // Compiles grammars over one vocabulary, which must outlive it. Its first use builds a trie, which

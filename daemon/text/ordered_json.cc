@@ -1,32 +1,45 @@
 #include "daemon/text/ordered_json.h"
 
 #include <nlohmann/json.hpp>
+#include <vector>
 
 namespace anelmd {
 
 namespace {
 
+// Each new key is compared with all the others.
+constexpr int kMaxMembers = 4096;
+
 // Judged before parsing: the parser's own hook for this takes quadratic time.
-bool NestsTooDeep(std::string_view text) {
-  int depth = 0;
+absl::Status CheckShape(std::string_view text, Reason reason) {
+  std::vector<int> members;  // of each open object or array
   bool in_string = false;
-  for (size_t at = 0; at < text.size() && depth <= kMaxJsonDepth; ++at) {
+  for (size_t at = 0; at < text.size(); ++at) {
     const char byte = text[at];
     if (byte == '"') in_string = !in_string;
-    if (in_string && byte == '\\') ++at;
-    if (!in_string && (byte == '{' || byte == '[')) ++depth;
-    if (!in_string && (byte == '}' || byte == ']')) --depth;
+    if (in_string) {
+      if (byte == '\\') ++at;
+    } else if (byte == '{' || byte == '[') {
+      if (std::ssize(members) == kMaxJsonDepth) {
+        return Error(reason, "the JSON is nested more than {} deep; flatten it, or use $ref",
+                     kMaxJsonDepth);
+      }
+      members.push_back(0);
+    } else if (members.empty()) {
+      continue;
+    } else if (byte == '}' || byte == ']') {
+      members.pop_back();
+    } else if (byte == ':' && ++members.back() > kMaxMembers) {
+      return Error(reason, "the JSON has an object of over {} members; split it", kMaxMembers);
+    }
   }
-  return depth > kMaxJsonDepth;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 absl::StatusOr<OrderedJson> ParseOrderedJson(std::string_view text, Reason reason) {
-  if (NestsTooDeep(text)) {
-    return Error(reason, "the JSON is nested more than {} deep; flatten it, or use $ref",
-                 kMaxJsonDepth);
-  }
+  RETURN_IF_ERROR(CheckShape(text, reason));
   try {
     return OrderedJson::parse(text);
   } catch (const OrderedJson::parse_error& error) {

@@ -13,7 +13,7 @@ using OrderedJson = nlohmann::ordered_json;
 
 inline constexpr int kMaxJsonDepth = 64;
 
-// Fails with `reason` for text that is malformed or nested too deep.
+// Fails with `reason` for text that is malformed, nested too deep or has too wide an object.
 absl::StatusOr<OrderedJson> ParseOrderedJson(std::string_view text, Reason reason);
 
 // As a JSON string.

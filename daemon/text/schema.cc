@@ -12,7 +12,7 @@ namespace {
 
 using Json = OrderedJson;
 
-constexpr const char* kIndented = R"( |\n[ \t]{0,24})";
+constexpr const char* kIndented = R"( |\n( {0,24}|\t{1,6}))";
 constexpr const char* kOneLine = " ";
 
 // Formats that say how to show or use a string, and allow any.
@@ -57,6 +57,21 @@ void DropIdleKeywords(Json& node) {
   }
 }
 
+// llguidance's own formats allow the year 0, any 29 February and any 60th second. Apps' date
+// parsers do not.
+void KeepToTheCalendar(Json& node) {
+  constexpr std::string_view kYear = "([1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])";
+  constexpr std::string_view kOrdinaryDay = "((0[13-9]|1[0-2])-[0-9]{2}|02-([01][0-9]|2[0-8]))";
+  constexpr std::string_view kFourth = "(0[48]|[2468][048]|[13579][26])";
+  constexpr std::string_view kTime = R"([0-9:]{6}[0-5][0-9](\.[0-9]{1,9})?(Z|[+-][0-9:]{5}))";
+  static const std::string date =
+      fmt::format("({0}-{1}|([0-9]{{2}}{2}|{2}00)-02-29)", kYear, kOrdinaryDay, kFourth);
+  if (node.contains("pattern")) return;
+  if (Is(node, "format", "date")) node["pattern"] = fmt::format("^{}$", date);
+  if (Is(node, "format", "time")) node["pattern"] = fmt::format("^{}$", kTime);
+  if (Is(node, "format", "date-time")) node["pattern"] = fmt::format("^{}T{}$", date, kTime);
+}
+
 // Whether one object may get its properties from several schemas, none of which lists them all.
 bool Combines(const Json& node) {
   const int sources =
@@ -93,6 +108,7 @@ absl::StatusOr<Json> Prepare(std::string_view text, const char* white_space) {
   bool combines = false;
   ForEachSchema(schema, [&](Json& node) {
     DropIdleKeywords(node);
+    KeepToTheCalendar(node);
     combines = combines || Combines(node);
   });
   if (!combines) ForEachSchema(schema, Close);

@@ -1,5 +1,6 @@
 """Constrained replies. Random models write noise, so whatever form a reply has is the daemon's."""
 
+import datetime
 import json
 import os
 import re
@@ -98,6 +99,44 @@ def test_patterns_choices_and_grammars_hold(sample, constraint, pattern):
         reply = sample(constraint, seed)
         assert reply.finish == "stop"
         assert re.fullmatch(pattern, reply.text), reply.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "texts"),
+    [
+        ("date", [f"{year:04}-02-29" for year in (0, 4, 400, 1900, 2000, 2023, 2024, 2100)]),
+        ("date", ["0000-01-01", "0001-01-01", "2023-02-28", "2023-04-31", "9999-12-31"]),
+        ("date-time", [f"2016-12-31T23:59:{end}" for end in ("59Z", "60Z", "00.123456+05:30")]),
+        ("time", ["12:00:60Z", "12:00:59-01:00"]),
+    ],
+)
+def test_just_the_dates_and_times_that_python_reads_can_be_written(say, kind, texts):
+    parse = getattr(datetime, kind.replace("-", "")).fromisoformat
+    for text in texts:
+        reply = say(f'"{text}"', "qwen2", constraint=held_to({"type": "string", "format": kind}))
+        parse(written := json.loads(reply.text))
+        if written != text:
+            with pytest.raises(ValueError):
+                parse(text)
+
+
+def test_nesting_and_digits_are_bounded_unless_the_schema_demands_more(say):
+    def said(text, schema):
+        reply = say(text, "qwen2", constraint=held_to(schema))
+        assert reply.finish == "stop"
+        validate(reply.text, schema)
+        return reply.text
+
+    lists = {"type": "array", "items": {"$ref": "#"}, "maxItems": 1}
+    assert said("[" * 20 + "]" * 20, lists) == "[" * 20 + "]" * 20
+    assert said("[" * 21 + "]" * 21, lists).count("[") == 20
+    assert said("7" * 50, {"type": "integer"}).strip() == "7" * 40
+    quoted = json.dumps('"' + "[" * 30 + "7" * 50)
+    assert said(quoted, TEXT) == quoted
+    deep = {"type": "null"}
+    for _ in range(22):
+        deep = {"type": "array", "items": deep, "minItems": 1, "maxItems": 1}
+    assert said("[" * 22 + "null" + "]" * 22, deep).count("[") == 22
 
 
 def test_any_object_is_an_object(sample):
