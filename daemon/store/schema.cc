@@ -7,7 +7,6 @@ constexpr int64_t kApplicationId = 0x616E6C6D;  // "anlm"
 
 // macOS's fsync() stops at the drive's cache, hence `fullfsync`.
 constexpr char kConnectionSettings[] = R"(
-  PRAGMA auto_vacuum = FULL;
   PRAGMA journal_mode = WAL;
   PRAGMA journal_size_limit = 4194304;
   PRAGMA synchronous = FULL;
@@ -113,6 +112,8 @@ absl::Status PrepareSchema(Database& database) {
                  "to {}; upgrade anelm, or give another --state-dir",
                  version, kSchemaVersion);
   }
+  // It must precede the journal's mode. Set again, it would write to a file that may be damaged.
+  if (tables == 0) RETURN_IF_ERROR(database.RunScript("PRAGMA auto_vacuum = FULL"));
   RETURN_IF_ERROR(database.RunScript(kConnectionSettings));
   if (tables > 0) return absl::OkStatus();
   const std::string script = fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}",

@@ -34,11 +34,6 @@ bool Extends(const Transcript& after, const Transcript& before) {
                  .in1 == before.messages.end();
 }
 
-// It still has the text that was removed. If a reader is in the way, a later checkpoint clears it.
-void EmptyJournal(Database& database) {
-  database.Run("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError();
-}
-
 }  // namespace
 
 absl::Status SessionStore::Connect() {
@@ -124,15 +119,18 @@ absl::Status SessionStore::Save(const SessionRecord& record, const Transcript* b
     const Transcript nothing;
     return WriteLists(database, record.id, before == nullptr ? nothing : *before, after);
   }));
-  if (before != nullptr && !Extends(after, *before)) EmptyJournal(database);
+  // The journal still has the text that was removed.
+  if (before != nullptr && !Extends(after, *before)) database.EmptyJournal();
   return absl::OkStatus();
 }
 
 absl::Status SessionStore::Delete(const std::string& id) {
   const absl::MutexLock lock(&mutex_);
   RETURN_IF_ERROR(Connect());
-  RETURN_IF_ERROR(database_->Run("DELETE FROM sessions WHERE id = ?", {id}));
-  EmptyJournal(*database_);
+  Database& database = *database_;
+  RETURN_IF_ERROR(
+      database.Transact([&] { return database.Run("DELETE FROM sessions WHERE id = ?", {id}); }));
+  database.EmptyJournal();
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 
@@ -82,13 +83,19 @@ absl::Status Database::Run(const char* sql, std::initializer_list<Value> values,
 
 absl::Status Database::Transact(const std::function<absl::Status()>& body) {
   RETURN_IF_ERROR(RunScript("BEGIN IMMEDIATE"));
-  // Some failures have rolled back already.
-  const absl::Cleanup roll_back = [this] {
+  absl::Cleanup undo = [this] {
+    // Some failures have rolled back already.
     if (sqlite3_get_autocommit(connection_.get()) == 0) RunScript("ROLLBACK").IgnoreError();
+    // A commit that failed only to sync is whole in the journal, where a restart would find it.
+    EmptyJournal();
   };
   RETURN_IF_ERROR(body());
-  return RunScript("COMMIT");
+  RETURN_IF_ERROR(RunScript("COMMIT"));
+  std::move(undo).Cancel();
+  return absl::OkStatus();
 }
+
+void Database::EmptyJournal() { RunScript("PRAGMA wal_checkpoint(TRUNCATE)").IgnoreError(); }
 
 absl::Status Database::Damaged(std::string_view cause) const {
   return Error(Reason::kStoreCorrupt,

@@ -53,6 +53,9 @@ class Database {
   // All of what `body` writes, or none.
   absl::Status Transact(const std::function<absl::Status()>& body);
 
+  // Moves the journal into the file, and cuts it. If that fails, a later checkpoint does it.
+  void EmptyJournal();
+
   // STORE_CORRUPT, with the remedy.
   [[nodiscard]] absl::Status Damaged(std::string_view cause) const;
 
