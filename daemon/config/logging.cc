@@ -1,6 +1,7 @@
 #include "daemon/config/logging.h"
 
 #include <fcntl.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <iterator>
 #include <memory>
 #include <mutex>
 #include <tuple>
@@ -24,6 +26,32 @@ namespace {
 // In the order of kLogLevels.
 constexpr std::array kLevels = {spdlog::level::trace, spdlog::level::debug, spdlog::level::info,
                                 spdlog::level::warn,  spdlog::level::err,   spdlog::level::off};
+
+// A message may quote a path, a model's file or a server. With its control characters spelled out,
+// none of them can forge a line or command the reader's terminal.
+class InertMessage final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
+    const std::string_view text(message.payload.data(), message.payload.size());
+    for (size_t at = 0; at < text.size(); ++at) {
+      const auto byte = static_cast<uint8_t>(text[at]);
+      const auto next = static_cast<uint8_t>(at + 1 < text.size() ? text[at + 1] : 0);
+      if (byte == 0xC2 && next >= 0x80 && next < 0xA0) {  // U+0080 to U+009F
+        fmt::format_to(std::back_inserter(line), "\\u{:04x}", next);
+        ++at;
+      } else if (byte < ' ' || byte == 0x7F) {
+        fmt::format_to(std::back_inserter(line), "\\x{:02x}", byte);
+      } else {
+        line.push_back(text[at]);
+      }
+    }
+  }
+
+  [[nodiscard]] std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<InertMessage>();
+  }
+};
 
 // spdlog's own rotating sink counts only the bytes that it wrote, and this file also takes
 // standard error.
@@ -97,7 +125,9 @@ absl::Status StartLogging(const LogOptions& options) {
     sink = std::move(file);
   }
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("anelmd", std::move(sink)));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
+  auto formatter = std::make_unique<spdlog::pattern_formatter>();
+  formatter->add_flag<InertMessage>('*').set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %*");
+  spdlog::set_formatter(std::move(formatter));
   return absl::OkStatus();
 }
 

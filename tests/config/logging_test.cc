@@ -56,6 +56,15 @@ TEST_F(LoggingTest, ARemovedFileComesBack) {
   EXPECT_THAT(test::Slurp(path_), testing::EndsWith(" info again\n"));
 }
 
+TEST_F(LoggingTest, NoMessageForgesALineOrCommandsATerminal) {
+  ASSERT_TRUE(IsOk(Start()));
+  spdlog::info("loaded {}", "é\n2030-01-01 00:00:00.000 error \x1B[2J\u009B\r\x7F£");
+  EXPECT_THAT(test::Slurp(path_),
+              testing::EndsWith(R"( info loaded é\x0a2030-01-01 00:00:00.000 error )"
+                                R"(\x1b[2J\u009b\x0d\x7f£)"
+                                "\n"));
+}
+
 TEST_F(LoggingTest, OnlyARegularFileIsTaken) {
   fs::create_directories(path_);
   EXPECT_TRUE(FailsWith(Start(), Reason::kIoFailed, "not a regular file", "log_file"));
