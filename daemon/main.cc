@@ -12,6 +12,7 @@
 #include "daemon/platform/folders.h"
 #include "daemon/platform/process.h"
 #include "daemon/rpc/services.h"
+#include "daemon/store/state_format.h"
 
 namespace anelmd {
 namespace {
@@ -44,6 +45,7 @@ absl::Status Serve(const Invocation& invocation) {
                                     ? ListeningSocket::Adopt(std::move(activation.socket))
                                     : ListeningSocket::Open(settings.socket, settings.socket_mode));
   ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateFolder(settings.state_dir));
+  RETURN_IF_ERROR(ClaimStateFolder(settings.state_dir));
   const Origin origin{socket->path(), ThisExecutable().value_or(""), invocation.config_file,
                       activation.manager};
   ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings, Environment::OfThisProcess()));
