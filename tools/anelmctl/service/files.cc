@@ -82,7 +82,9 @@ void MakeFolder(const fs::path& path, mode_t mode) {
   if (Exists(path)) return;
   if (path.has_relative_path()) MakeFolder(path.parent_path(), 0755);
   // The chmod undoes the umask.
-  if (mkdir(path.c_str(), mode) != 0 || chmod(path.c_str(), mode) != 0) Fail("create", path, errno);
+  if (mkdir(path.c_str(), mode) == 0 && chmod(path.c_str(), mode) == 0) return;
+  // Another anelmctl may have been quicker.
+  if (errno != EEXIST) Fail("create", path, errno);
 }
 
 void SetOwner(const fs::path& path, const Account& owner) {
