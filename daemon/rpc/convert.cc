@@ -5,6 +5,9 @@
 namespace anelmd {
 namespace {
 
+constexpr int64_t kMaxMessages = 1 << 14;
+constexpr int64_t kMaxParts = 1 << 17;
+
 constexpr std::pair<Role, v1::Role> kRoles[] = {{Role::kSystem, v1::ROLE_SYSTEM},
                                                 {Role::kUser, v1::ROLE_USER},
                                                 {Role::kAssistant, v1::ROLE_ASSISTANT},
@@ -86,6 +89,13 @@ absl::StatusOr<Priority> FromProto(v1::Priority priority, Priority by_default) {
 
 absl::StatusOr<ChatInput> FromProto(const google::protobuf::RepeatedPtrField<v1::Message>& messages,
                                     const v1::TemplateOptions* options) {
+  int64_t parts = 0;
+  for (const v1::Message& proto : messages) parts += proto.parts_size();
+  if (messages.size() > kMaxMessages || parts > kMaxParts) {
+    return Error(Reason::kLimitExceeded,
+                 "the request has {} messages in {} parts; send at most {} in {}, or join them",
+                 messages.size(), parts, kMaxMessages, kMaxParts);
+  }
   ChatInput chat;
   for (const v1::Message& proto : messages) {
     auto message = MessageFrom(proto);

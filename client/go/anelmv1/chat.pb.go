@@ -476,7 +476,7 @@ func (x *TemplateOptions) GetTime() *timestamppb.Timestamp {
 // Messages, in order.
 type Chat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In a session, only the new ones.
+	// In a session, only the new ones. A request has at most 16,384, with 131,072 parts in all.
 	Messages []*Message `protobuf:"bytes,1,rep,name=messages,proto3" json:"messages,omitempty"`
 	// Not allowed in a session, which keeps those that it was created with.
 	Options       *TemplateOptions `protobuf:"bytes,2,opt,name=options,proto3" json:"options,omitempty"`
