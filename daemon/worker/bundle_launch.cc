@@ -40,7 +40,8 @@ absl::Status CheckAgainstPlan(const coreml::Geometry& geometry, const BundlePlan
   if (geometry.vocabulary < plan.least_vocabulary) {
     return Error(Reason::kModelCorrupt,
                  "its tokenizer or meta.yaml counts {} tokens, but its head has only {}; use the "
-                 "files of the model that it was converted from",
+                 "files of the model that it was converted from, and pad a Llama's vocabulary to a "
+                 "multiple of 8 before converting it",
                  plan.least_vocabulary, geometry.vocabulary);
   }
   return absl::OkStatus();
