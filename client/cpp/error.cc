@@ -67,6 +67,6 @@ Error::Error(Code code, std::string_view reason_name, const std::string& message
     : std::runtime_error(message),
       code_(code),
       reason_(ReasonNamed(reason_name)),
-      reason_name_(reason_name) {}
+      reason_name_(std::make_shared<const std::string>(reason_name)) {}
 
 }  // namespace anelm

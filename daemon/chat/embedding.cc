@@ -62,7 +62,7 @@ absl::StatusOr<std::vector<Embedding>> Compute(const Route& route, const Embeddi
   Engine& engine = route.engine();
   const int most_tokens =
       std::min(kStepsAhead * route.backend().rows_per_step, route.context_tokens());
-  const auto most_jobs = static_cast<size_t>(2 * route.backend().sequences_per_step);
+  const size_t most_jobs = 2 * static_cast<size_t>(route.backend().sequences_per_step);
   std::deque<Submitted> running;
   const absl::Cleanup stop = [&] {
     for (const Submitted& one : running) engine.Cancel(*one.job);

@@ -57,7 +57,7 @@ std::vector<std::string> PartFilesIn(const fs::path& folder) {
 
 std::optional<std::string> MissingFromParts(const std::optional<Listing>& listing,
                                             const fs::path& folder) {
-  const std::string some_part = "a part that meta.yaml names";
+  const char* const some_part = "a part that meta.yaml names";
   if (listing.has_value()) {
     const auto files = PartFiles(*listing, folder);
     if (!files.ok()) return some_part;

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -30,9 +30,12 @@ std::string StartOf(const UniqueFd& process, const char* file) {
 bool RunsAs(const UniqueFd& process, uint32_t uid) {
   const std::string status = StartOf(process, "status");
   const size_t line = status.find("\nUid:");
+  if (line == std::string::npos) return false;
+  std::istringstream fields(status.substr(line));
+  std::string name;
+  uint32_t real = 0;
   uint32_t effective = 0;
-  return line != std::string::npos &&
-         std::sscanf(status.c_str() + line, "\nUid: %*u %u", &effective) == 1 && effective == uid;
+  return fields >> name >> real >> effective && effective == uid;
 }
 
 std::filesystem::path ExecutableOf(int pid, uint32_t uid) {

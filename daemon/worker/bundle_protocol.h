@@ -61,7 +61,7 @@ std::string_view BytesOf(std::span<Item> items) {
 template <typename Item>
 std::vector<Item> ItemsOf(std::string_view bytes) {
   std::vector<Item> items(bytes.size() / sizeof(Item));
-  if (!items.empty()) std::memcpy(items.data(), bytes.data(), items.size() * sizeof(Item));
+  bytes.copy(reinterpret_cast<char*>(items.data()), items.size() * sizeof(Item));
   return items;
 }
 

@@ -64,6 +64,7 @@ class WorkerDevice : public ane::Device {
   struct LentStaging : SharedStaging {
     LentStaging(WorkerDevice& owner, std::unique_ptr<SharedMemory> memory)
         : SharedStaging(++owner.stagings_made_, std::move(memory)), device(owner) {}
+    // NOLINTNEXTLINE(bugprone-exception-escape): only a failure to allocate a few bytes throws.
     ~LentStaging() override { device.Current()->Unmap(id()); }
 
     WorkerDevice& device;

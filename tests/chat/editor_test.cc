@@ -132,7 +132,8 @@ TEST_F(EditorTest, ARepeatedRequestIdGivesWhatWasDoneUntilThatIsRewound) {
   Restart();
 
   const GenerateResult repeat = Must(Generate(turn));
-  EXPECT_THAT(streamed_, ::testing::FieldsAre("First", "Hm", said.tokens));
+  EXPECT_THAT(streamed_, ::testing::FieldsAre("First", "Hm", said.tokens, ::testing::IsEmpty(),
+                                              ::testing::IsEmpty()));
   EXPECT_TRUE(repeat.replayed && !first.replayed);
   EXPECT_EQ(repeat.message_id, first.message_id);
   EXPECT_EQ(repeat.seed, first.seed);

@@ -136,8 +136,10 @@ class ReplyCutsTest : public ::testing::TestWithParam<Case> {
       size_t length = MarkerLength(reply_.substr(at));
       if (length == 0) {
         const size_t most = next_length(at);
-        while (++length < most && at + length < reply_.size() &&
+        length = 1;
+        while (length < most && at + length < reply_.size() &&
                MarkerLength(reply_.substr(at + length)) == 0) {
+          ++length;
         }
       }
       ReplyDelta delta;

@@ -139,7 +139,7 @@ def test_an_alias_that_could_never_work_is_refused(serve, tmp_path):
         with refused("INVALID_REQUEST", "cannot be an alias"):
             models.alias(name, MODEL)
     for fields, phrase in (
-        ({"backend": "gpu"}, "auto, ane, cpu"),
+        ({"backend": "gpu"}, "auto, ane, coreml, cpu"),
         ({"backend": "ane"}, "--backend cpu"),
         ({"weights": "int3"}, "int8"),
         ({"context_tokens": -1}, "positive"),

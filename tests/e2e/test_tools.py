@@ -276,4 +276,5 @@ def test_calls_are_read_as_the_published_templates_write_them(
     assert (reply.text, reply.called) == ("", calls)
     results = [message("tool", "4 C", tool_call_id=call.id) for call in reply.calls]
     answer = generate(scripted_daemon, "", chat(*results), session=session)
-    assert (answer.text, answer.finish) == ("It is cold.", "stop")
+    # Mistral's template opens no new turn after a result, so the script finds itself at its end.
+    assert (answer.text, answer.finish) == ("" if family == "mistral" else "It is cold.", "stop")

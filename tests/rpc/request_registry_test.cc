@@ -49,7 +49,7 @@ TEST_F(RequestRegistryTest, CountsGrowDuringAReplyAndTimesAreKept) {
   TrackedRequest& request = registry_.Enter(call, {"alias", "diary", Priority::kInteractive});
   request.Start({"org/model", 100, 30});
   request.Watch()({Progress::Stage::kReadingPrompt, 50, 100});
-  EXPECT_THAT(OfApp(), FieldsAre(1, 1, 0, 20, 30, 0, 0));
+  EXPECT_THAT(OfApp(), FieldsAre(1, 1, 0, 20, 30, 0, 0, 0));
   EXPECT_EQ(registry_.List(ada_).at(0).progress->done, 50);
 
   now_ += 2s;
@@ -60,12 +60,13 @@ TEST_F(RequestRegistryTest, CountsGrowDuringAReplyAndTimesAreKept) {
   EXPECT_EQ(info.model, "org/model");
   EXPECT_EQ(info.age, 3s);
   EXPECT_FALSE(info.progress.has_value());
-  EXPECT_THAT(OfApp(), FieldsAre(1, 1, 0, 70, 30, 5, 0));
+  EXPECT_THAT(OfApp(), FieldsAre(1, 1, 0, 70, 30, 5, 0, 0));
 
   call.end(absl::OkStatus());
   EXPECT_TRUE(registry_.List(ada_).empty());
   const WorkDone work = registry_.Work();
-  EXPECT_THAT(work.models.VisibleTo(ada_).at({501, "org/model"}), FieldsAre(0, 1, 0, 70, 30, 5, 0));
+  EXPECT_THAT(work.models.VisibleTo(ada_).at({501, "org/model"}),
+              FieldsAre(0, 1, 0, 70, 30, 5, 0, 0));
   EXPECT_EQ(work.time_to_first_token.at(Priority::kInteractive).sum, 2);
   EXPECT_EQ(work.time_per_token.at(Priority::kInteractive).sum, 1);
   EXPECT_EQ(work.duration_by_method.at("Generate").sum, 3);
@@ -77,7 +78,7 @@ TEST_F(RequestRegistryTest, ACancelIsNoFailureAndAnUnknownModelGetsNoRow) {
     registry_.Enter(call, {.model = "no/such"});
     call.end(MakeError(reason, ""));
   }
-  EXPECT_THAT(OfApp(), FieldsAre(0, 2, 1, 0, 0, 0, 0));
+  EXPECT_THAT(OfApp(), FieldsAre(0, 2, 1, 0, 0, 0, 0, 0));
   EXPECT_TRUE(registry_.Work().models.VisibleTo(root_).empty());
 }
 

@@ -87,7 +87,8 @@ TEST_F(SessionStoreTest, EveryFieldComesBack) {
                         {"m0"}, 3,           odd,
                         "why",  {5, 6},      FinishReason::kInterrupted,
                         "END",  true,        8,
-                        4,      1ULL << 63U, "cpu"};
+                        4,      1ULL << 63U, "cpu",
+                        2};
   const Transcript saved{{{"m1",
                            Role::kAssistant,
                            {ReasoningPart{"hm"}, TextPart{odd}, ToolCallPart{"c", "f", "{}"}},
@@ -105,10 +106,11 @@ TEST_F(SessionStoreTest, EveryFieldComesBack) {
   using ::testing::_;
   using ::testing::FieldsAre;
   using ::testing::VariantWith;
-  EXPECT_THAT(Must(store_->List()).at(0),
-              FieldsAre("ses_1", "trip'; --", FieldsAre(4'000'000'000U, "label", "exe", false),
-                        SessionKind::kTokens, true, Overflow::kDropOldest, "scope", "org/model",
-                        "fast", "abc", "pin", made, record.updated, 1, 7, 99));
+  EXPECT_THAT(
+      Must(store_->List()).at(0),
+      FieldsAre("ses_1", "trip'; --", FieldsAre(4'000'000'000U, "label", "exe", false, false),
+                SessionKind::kTokens, true, Overflow::kDropOldest, "scope", "org/model", "fast",
+                "abc", "pin", made, record.updated, 1, 7, 99));
   const Transcript read = Must(store_->Read("ses_1"));
   EXPECT_THAT(read, FieldsAre(_, FieldsAre(saved.options.tools_json, "{\"x\": 1}", 1234),
                               saved.tokens, 7, 5, _));
@@ -119,10 +121,10 @@ TEST_F(SessionStoreTest, EveryFieldComesBack) {
                                        VariantWith<TextPart>(FieldsAre(odd)),
                                        VariantWith<ToolCallPart>(FieldsAre("c", "f", "{}"))),
                 "n", "t", true));
-  EXPECT_THAT(
-      *read.receipts.at(0),
-      FieldsAre("r", ~0ULL, receipt.message_ids, receipt.dropped_message_ids, 3, odd, "why",
-                receipt.tokens, FinishReason::kInterrupted, "END", true, 8, 4, 1ULL << 63U, "cpu"));
+  EXPECT_THAT(*read.receipts.at(0),
+              FieldsAre("r", ~0ULL, receipt.message_ids, receipt.dropped_message_ids, 3, odd, "why",
+                        receipt.tokens, FinishReason::kInterrupted, "END", true, 8, 4, 1ULL << 63U,
+                        "cpu", 2));
 }
 
 TEST_F(SessionStoreTest, AChangeMayCutReplaceAndAdd) {

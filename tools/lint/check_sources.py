@@ -20,7 +20,7 @@ from pass_cache import PassCache, parse_depfile
 
 TREES = ("daemon", "client", "tools", "tests")
 CLANG_TIDY = "clang-tidy"
-ZIG_COMPILERS = {".c": "cc", ".cc": "c++"}
+ZIG_COMPILERS = {".c": "cc", ".cc": "c++", ".mm": "c++"}
 
 # The macOS compile sees these of the host's headers, and none of its C library's.
 LIBRARY_HEADERS = (

@@ -47,6 +47,9 @@ const Builder& Checked(const Builder& builder) {
   return builder;
 }
 
+template <typename Builder>
+const Builder& Checked(const Builder&& builder) = delete;
+
 [[noreturn]] void Refuse(const std::string& message);
 
 template <typename Object>

@@ -143,7 +143,7 @@ TEST_F(Bundles, AWrongMaskIsFarOutsideBothTheToleranceAndTheSelfCheck) {
     const TinyModel model(family);
     for (const std::string fault : {"flat-mask", "shift-mask"}) {
       for (const std::string function : {"infer", "prefill"}) {
-        Arm(fault + " always path=:" + function);
+        Arm(fmt::format("{} always path=:{}", fault, function));
         const worker::LoadedBundle bundle = Load(model);
         const double error = ErrorOfPrompt(model, *bundle.worker, Method::kPadded, 0, kBatch - 1);
         const Agreement agreement = Must(MeasureBundle(PlanFor(model), bundle, Cancellation()));

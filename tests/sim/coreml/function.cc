@@ -196,7 +196,11 @@ void Function::RunStep(size_t index) {
 std::vector<Tensor> Function::Run(const NamedTensors& inputs, NamedTensors& states) {
   for (const int id : program_.inputs) {
     const Value& input = program_.values[id];
-    values_[id] = input.type.state ? std::move(states.at(input.name)) : inputs.at(input.name);
+    if (input.type.state) {
+      values_[id] = std::move(states.at(input.name));
+    } else {
+      values_[id] = inputs.at(input.name);
+    }
   }
   const auto finish = [&] {
     for (const int id : program_.inputs) {

@@ -71,8 +71,7 @@ std::string FloatText(float value) {
 template <typename Element>
 std::vector<Element> Unpacked(std::string_view bytes) {
   std::vector<Element> elements(bytes.size() / sizeof(Element));
-  if (!elements.empty())
-    std::memcpy(elements.data(), bytes.data(), elements.size() * sizeof(Element));
+  bytes.copy(reinterpret_cast<char*>(elements.data()), elements.size() * sizeof(Element));
   return elements;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -83,17 +84,19 @@ class Error : public std::runtime_error {
  public:
   Error(Code code, Reason reason, const std::string& message);
   Error(Code code, std::string_view reason_name, const std::string& message);
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
 
   [[nodiscard]] Code code() const noexcept { return code_; }
   [[nodiscard]] Reason reason() const noexcept { return reason_; }
 
   // Such as "MODEL_NOT_FOUND". A name that this SDK does not know is kept as the daemon sent it.
-  [[nodiscard]] const std::string& reason_name() const noexcept { return reason_name_; }
+  [[nodiscard]] const std::string& reason_name() const noexcept { return *reason_name_; }
 
  private:
   Code code_;
   Reason reason_;
-  std::string reason_name_;
+  std::shared_ptr<const std::string> reason_name_;  // so that a copy cannot throw
 };
 
 }  // namespace anelm
