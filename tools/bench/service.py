@@ -162,6 +162,30 @@ def crowd(start: Callable[..., Anelm]) -> Figures:
     return {"sessions of 1,000 that answer as they do alone": same}
 
 
+def scaling(anelm: Anelm) -> Figures:
+    """Sessions are created and take a turn each, 8 at a time, and all their caches stay."""
+    request = anelm.pb.CreateSessionRequest(model=anelm.model, kind="SESSION_KIND_TOKENS")
+
+    def talk(tokens: list[int]) -> str:
+        session: str = anelm.sessions.CreateSession(request).session.id
+        finish(anelm.generate(2, session=session, input={"tokens": {"ids": tokens}}))
+        return session
+
+    def seconds(count: int) -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(8) as pool:
+            sessions = list(pool.map(talk, [random_tokens(4) for _ in range(count)]))
+        took = time.perf_counter() - start
+        for session in sessions:
+            anelm.sessions.DeleteSession(anelm.pb.DeleteSessionRequest(session=session))
+        return took
+
+    seconds(8)
+    anelm.wait_until_idle(1)
+    before, many, after = seconds(100), seconds(1000), seconds(100)
+    return {"1,000 sessions, in times of 100": 2 * many / (before + after)}
+
+
 def rest(anelm: Anelm) -> Figures:
     long_chat(anelm, persistent=True)
     anelm.models.UnloadModel(anelm.pb.UnloadModelRequest(all=True))
@@ -183,7 +207,7 @@ def report(name: str, rounds: list[Figures]) -> None:
 
 def main() -> None:
     timed = {"interference": interference, "hang-up": hang_up_in_prefill, "restart": restart}
-    counted = {"forks": forks, "rest": rest}
+    counted = {"forks": forks, "scaling": scaling, "rest": rest}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="a Hub repo id or an absolute folder, with a chat template")
     parser.add_argument("--llama-server", nargs=2, type=Path, metavar=("PROGRAM", "GGUF"))
