@@ -4,6 +4,8 @@ project(anelm VERSION 0.1.0 LANGUAGES C CXX
 
 option(ANELM_TESTS "Build the tests" ON)
 option(ANELM_WERROR "Treat compiler warnings as errors" OFF)
+option(ANELM_FUZZ "Build for libFuzzer; needs clang" OFF)
+set(ANELM_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
 include(Toolchain)

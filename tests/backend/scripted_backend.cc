@@ -38,6 +38,7 @@ void ScriptedBackend::ChargeTo(SequenceId sequence, std::span<const Quota> quota
 }
 
 absl::StatusOr<ForkedSequence> ScriptedBackend::Fork(SequenceId source, int length) {
+  if (before_call) RETURN_IF_ERROR(before_call());
   const SequenceId fork = Open();
   sequences_[fork] = sequences_.at(source);
   return ForkedSequence{fork, Truncate(fork, length)};
@@ -56,6 +57,7 @@ void ScriptedBackend::Close(SequenceId sequence) {
 }
 
 absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries) {
+  if (before_call) RETURN_IF_ERROR(before_call());
   if (before_step) RETURN_IF_ERROR(before_step());
   int rows = 0;
   int logit_rows = 0;
@@ -105,12 +107,14 @@ absl::StatusOr<Logits> ScriptedBackend::Step(std::span<const StepEntry> entries)
 
 absl::StatusOr<std::vector<std::byte>> ScriptedBackend::Export(SequenceId sequence, int begin,
                                                                int end) {
+  if (before_call) RETURN_IF_ERROR(before_call());
   const auto bytes =
       std::as_bytes(std::span(sequences_.at(sequence).tokens).subspan(begin, end - begin));
   return std::vector(bytes.begin(), bytes.end());
 }
 
 absl::Status ScriptedBackend::Import(SequenceId sequence, std::span<const std::byte> exported) {
+  if (before_call) RETURN_IF_ERROR(before_call());
   std::vector<TokenId> more(exported.size() / sizeof(TokenId));
   Sequence& found = sequences_.at(sequence);
   RETURN_IF_ERROR(Charge(found, more.size()));

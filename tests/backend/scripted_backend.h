@@ -43,6 +43,8 @@ class ScriptedBackend final : public Backend {
   std::function<absl::StatusOr<std::optional<Progress>>(int length, const Waker&)> prepare;
   // Runs first in each step, which fails with it.
   std::function<absl::Status()> before_step;
+  // The same for every call that can fail: a step, a fork, an export and an import.
+  std::function<absl::Status()> before_call;
   // Truncating rounds down to a multiple of this, as in a backend that rewinds to checkpoints.
   int checkpoint_interval = 1;
   std::atomic<int> steps = 0;

@@ -33,15 +33,22 @@ class Client:
     """One connection, with the stubs `admin`, `inference`, `model` and `session`.
 
     With a `window`, the daemon may send only so many bytes of a stream before they are read.
+    `metadata` is what a call must send to come from `app`.
     """
 
-    def __init__(self, pb, socket, window=None):
+    def __init__(self, pb, socket, window=None, app=None):
         import grpc
 
-        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
+        # The usual first wait is a second, which a test that restarts a daemon would often pay.
+        options = [
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 500),
+        ]
+        options += [("grpc.use_local_subchannel_pool", 1), ("grpc.max_receive_message_length", -1)]
         if window:
             options += [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", window)]
         self.channel = grpc.insecure_channel(f"unix:{socket}", options)
+        self.metadata = [("anelm-app", app)] if app else []
         for name, service in SERVICES.items():
             setattr(self, name, getattr(pb, f"{service}ServiceStub")(self.channel))
 

@@ -13,6 +13,8 @@ function(anelm_library name)
   target_link_libraries(${name} PUBLIC ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   if(ARG_HOT)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O3>)
+  elseif(ANELM_FUZZ)
+    target_compile_options(${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
 endfunction()
 
@@ -50,8 +52,11 @@ function(anelm_export_only name)
   else()
     set(text "{ global: ${ARGN}; local: *; };")
     # gRPC's threads outlive every client, so dlclose() must leave their code in place.
-    target_link_options(${name} PRIVATE
-      "LINKER:--version-script=${file},--no-undefined,-z,nodelete")
+    target_link_options(${name} PRIVATE "LINKER:--version-script=${file},-z,nodelete")
+    # A sanitizer's runtime comes with the program.
+    if(NOT ANELM_SANITIZE)
+      target_link_options(${name} PRIVATE "LINKER:--no-undefined")
+    endif()
   endif()
   file(CONFIGURE OUTPUT "${file}" CONTENT "${text}\n")
   set_property(TARGET ${name} APPEND PROPERTY LINK_DEPENDS "${file}")

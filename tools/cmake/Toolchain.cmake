@@ -25,6 +25,12 @@ if(ANELM_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(ANELM_SANITIZE)
+  add_compile_options(-fsanitize=${ANELM_SANITIZE} -fno-sanitize-recover=all
+    -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${ANELM_SANITIZE})
+endif()
+
 find_program(ANELM_CCACHE ccache)
 if(ANELM_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${ANELM_CCACHE}")

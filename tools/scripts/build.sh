@@ -52,3 +52,12 @@ compile() {
   CARGO_BUILD_JOBS=${CARGO_BUILD_JOBS:-$jobs} ninja -C "$build" -j "$jobs" "$@" >&2 ||
     die "the build failed; see the messages above"
 }
+
+# configure_sanitized SANITIZERS [NAME=VALUE...]: installs what is missing, and configures for clang.
+configure_sanitized() {
+  [[ $(package_manager) == apt ]] || die "the sanitizers are set up only for Debian 12"
+  install_packages test
+  apt_install clang-19 libclang-rt-19-dev llvm-19
+  export CC=clang-19 CXX=clang++-19 ASAN_SYMBOLIZER_PATH=/usr/lib/llvm-19/bin/llvm-symbolizer
+  configure ANELM_TESTS=ON "ANELM_SANITIZE=$1" "${@:2}"
+}

@@ -1,0 +1,30 @@
+# One program for each *_fuzzer.cc. With ANELM_FUZZ it is libFuzzer's; otherwise it only replays the
+# files in seeds/NAME, as a test.
+add_library(fuzz_support STATIC fuzz.cc)
+target_link_libraries(fuzz_support PUBLIC anelm_test_support)
+add_library(fuzz_replay OBJECT replay.cc)
+target_link_libraries(fuzz_replay PRIVATE fuzz_support)
+add_custom_target(fuzzers)
+
+function(anelm_fuzzer name)
+  add_executable(${name}_fuzzer ${name}_fuzzer.cc)
+  set_target_properties(${name}_fuzzer PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  target_link_libraries(${name}_fuzzer PRIVATE fuzz_support ${ARGN})
+  add_dependencies(fuzzers ${name}_fuzzer)
+  if(ANELM_FUZZ)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    target_link_libraries(${name}_fuzzer PRIVATE fuzz_replay)
+    add_test(NAME FuzzSeeds.${name} COMMAND ${name}_fuzzer "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${name}")
+  endif()
+endfunction()
+
+anelm_fuzzer(safetensors anelm_model)
+anelm_fuzzer(gguf anelm_model)
+anelm_fuzzer(configs anelm_config anelm_model anelm_text)
+anelm_fuzzer(meta anelm_model)
+anelm_fuzzer(snapshot anelm_store)
+anelm_fuzzer(worker anelm_worker)
+anelm_fuzzer(reply anelm_chat anelm_model nlohmann_json::nlohmann_json)
+anelm_fuzzer(gateway anelm_gateway_openai)
