@@ -92,14 +92,13 @@ std::string ReadBody(const Request& request, const httplib::ContentReader& reade
 void SendJson(Response& response, int status, std::string json, std::function<void()> after) {
   response.status = status;
   const size_t size = json.size();
-  response.set_content_provider(
-      size, "application/json",
-      [json = std::move(json), after = std::move(after)](size_t /*offset*/, size_t /*length*/,
-                                                         httplib::DataSink& sink) {
-        if (!sink.write(json.data(), json.size())) return false;
-        after();
-        return true;
-      });
+  response.set_content_provider(size, "application/json",
+                                [json = std::move(json), after = std::move(after)](
+                                    size_t /*offset*/, size_t /*length*/, httplib::DataSink& sink) {
+                                  if (!sink.write(json.data(), json.size())) return false;
+                                  after();
+                                  return true;
+                                });
 }
 
 void SendError(const Request& request, Response& response, const ApiError& error) {
@@ -113,20 +112,20 @@ void SendStream(Response& response, Answer answer, Admission::Ticket ticket) {
   response.status = 200;
   response.set_header("Cache-Control", "no-cache");
   response.set_header("X-Accel-Buffering", "no");  // for nginx, if it stands in front
-  response.set_chunked_content_provider(
-      "text/event-stream", [answer = std::move(answer), ticket = std::move(ticket)](
-                               size_t /*offset*/, httplib::DataSink& sink) {
-        const Send send = [&sink](std::string_view bytes) {
-          return sink.write(bytes.data(), bytes.size());
-        };
-        try {
-          answer.stream(send);
-        } catch (const std::exception& error) {
-          send(ErrorEvent(Unexpected(error)));
-        }
-        sink.done();
-        return true;
-      });
+  response.set_chunked_content_provider("text/event-stream",
+                                        [answer = std::move(answer), ticket = std::move(ticket)](
+                                            size_t /*offset*/, httplib::DataSink& sink) {
+                                          const Send send = [&sink](std::string_view bytes) {
+                                            return sink.write(bytes.data(), bytes.size());
+                                          };
+                                          try {
+                                            answer.stream(send);
+                                          } catch (const std::exception& error) {
+                                            send(ErrorEvent(Unexpected(error)));
+                                          }
+                                          sink.done();
+                                          return true;
+                                        });
 }
 
 void CheckMethod(const Request& request, const Route& route, Response& response) {

@@ -26,7 +26,8 @@ Keyring::Keyring(fs::path file, bool must_exist, std::string socket)
   }
   if (fs::is_regular_file(status) &&
       (status.permissions() & (fs::perms::group_all | fs::perms::others_all)) != fs::perms::none) {
-    LogWarning(fmt::format("other users may be able to reach {}; give it mode 600", file_.string()));
+    LogWarning(
+        fmt::format("other users may be able to reach {}; give it mode 600", file_.string()));
   }
 }
 
@@ -46,7 +47,8 @@ std::shared_ptr<const App> Keyring::Admit(std::string_view secret) {
     if (std::exchange(last_fault_, error.what()) != error.what()) LogWarning(error.what());
     throw ApiError(503, "key_file_unusable", "the gateway cannot read its keys; its log says why");
   }
-  if (const auto app = apps_.find(digest); app != apps_.end() && !secret.empty()) return app->second;
+  if (const auto app = apps_.find(digest); app != apps_.end() && !secret.empty())
+    return app->second;
   throw ApiError(401, "invalid_api_key",
                  fmt::format("{}; make one with `anelmctl key add NAME`, and send it as "
                              "`Authorization: Bearer KEY`",

@@ -103,8 +103,9 @@ std::string TakeReplyStart(anelm::Chat& chat) {
   anelm::Message last = std::move(chat.messages.back());
   chat.messages.pop_back();
   if (last.role != anelm::Role::kAssistant || !last.tool_calls.empty()) {
-    throw FieldError("continue_final_message",
-                     "continue_final_message needs a last message of the assistant's, with no call");
+    throw FieldError(
+        "continue_final_message",
+        "continue_final_message needs a last message of the assistant's, with no call");
   }
   return std::move(last.text);
 }

@@ -10,7 +10,8 @@
 namespace anelm_gateway {
 
 // `model` is the name that the caller used.
-std::string EmbeddingsReply(const anelm::EmbedResult& result, const std::string& model, bool base64);
+std::string EmbeddingsReply(const anelm::EmbedResult& result, const std::string& model,
+                            bool base64);
 
 // Each goes by its `name`, which must be one that callers may see.
 std::string ModelReply(const anelm::ModelInfo& model);

@@ -75,14 +75,14 @@ void ReadLogitBias(const Field& field, anelm::Sampling& sampling) {
 
 anelm::Sampling ReadSampling(const Field& root) {
   const bool has_long_name = !root["repetition_penalty"].absent();
-  anelm::Sampling sampling = {
-      .temperature = ReadFloat(root["temperature"]),
-      .top_p = ReadFloat(root["top_p"]),
-      .min_p = ReadFloat(root["min_p"]),
-      .repetition_penalty = ReadFloat(root[has_long_name ? "repetition_penalty" : "repeat_penalty"]),
-      .presence_penalty = ReadFloat(root["presence_penalty"]),
-      .frequency_penalty = ReadFloat(root["frequency_penalty"]),
-      .seed = ReadSeed(root["seed"])};
+  anelm::Sampling sampling = {.temperature = ReadFloat(root["temperature"]),
+                              .top_p = ReadFloat(root["top_p"]),
+                              .min_p = ReadFloat(root["min_p"]),
+                              .repetition_penalty = ReadFloat(
+                                  root[has_long_name ? "repetition_penalty" : "repeat_penalty"]),
+                              .presence_penalty = ReadFloat(root["presence_penalty"]),
+                              .frequency_penalty = ReadFloat(root["frequency_penalty"]),
+                              .seed = ReadSeed(root["seed"])};
   if (const auto top_k = root["top_k"].Whole(-1, INT32_MAX)) {
     sampling.top_k = std::max(static_cast<int32_t>(*top_k), 0);
   }
@@ -120,7 +120,8 @@ anelm::Constraint ReadFormat(const Field& format) {
     format["type"].Refuse("text, json_object or json_schema");
   }
   // Clients of llama.cpp put the schema beside the type.
-  const Field schema = format["schema"].absent() ? format["json_schema"]["schema"] : format["schema"];
+  const Field schema =
+      format["schema"].absent() ? format["json_schema"]["schema"] : format["schema"];
   if (schema.absent() && type == "json_object") return anelm::JsonObject();
   return anelm::JsonSchema{schema.ObjectText()};
 }

@@ -60,9 +60,9 @@ Route FindRoute(std::string_view path) {
     if (tidy == known) return {endpoint};
   }
   if (tidy.starts_with(kModelPrefix)) return {Endpoint::kModel, tidy.substr(kModelPrefix.size())};
-  throw ApiError(404, "unknown_url",
-                 fmt::format("this gateway has no {}; use {}", anelm_tools::Abridged(tidy),
-                             NearestTo(tidy)));
+  throw ApiError(
+      404, "unknown_url",
+      fmt::format("this gateway has no {}; use {}", anelm_tools::Abridged(tidy), NearestTo(tidy)));
 }
 
 }  // namespace anelm_gateway
