@@ -33,7 +33,7 @@ TokenizeResult Client::Tokenize(std::string_view model, const Input& input,
   v1::TokenizeRequest request;
   request.set_model(ResolveModel(*transport_, model, call));
   *request.mutable_input() = ToProto(input, PlainText::kRaw);
-  request.set_omit_generation_prompt(!options.add_generation_prompt);
+  request.set_omit_generation_prompt(options.omit_generation_prompt);
   const v1::TokenizeResponse response = transport_->Call(request, call);
   return {.token_ids = {response.token_ids().begin(), response.token_ids().end()},
           .text = response.text()};

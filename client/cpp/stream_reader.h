@@ -13,7 +13,9 @@ namespace anelm::internal {
 class StreamReader final : public ReplyReader {
  public:
   StreamReader(Transport& transport, const v1::GenerateRequest& request, const CallOptions& call)
-      : stream_(transport.Open(request, call)), on_progress_(call.on_progress) {}
+      : stream_(transport.Open(request, call)), on_progress_(call.on_progress) {
+    result_.reply_start = request.reply_start();
+  }
 
   std::optional<Delta> Next() override;
   void Cancel() override { stream_->Cancel(); }

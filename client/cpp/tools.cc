@@ -47,8 +47,8 @@ class ToolLoop final : public internal::ReplyReader {
         if (std::optional<Delta> delta = reply_->Next()) return delta;
         result_ = reply_->Wait();
         reply_.reset();
-        if (options_.on_message) options_.on_message(LastMessage());
-        if (result_.finish_reason == FinishReason::kToolCalls) RunRound();
+        if (options_.on_message) options_.on_message(result_.ToMessage());
+        if (CanAnswer()) RunRound();
       }
     } catch (...) {
       failure_ = std::current_exception();
@@ -62,10 +62,17 @@ class ToolLoop final : public internal::ReplyReader {
   [[nodiscard]] const GenerateResult& result() const override { return result_; }
 
  private:
-  [[nodiscard]] Message LastMessage() const {
-    Message message = result_.ToMessage();
-    if (rounds_ == 0) message.text.insert(0, options_.generate.reply_start);
-    return message;
+  [[nodiscard]] const Function* FunctionFor(const ToolCall& call) const {
+    const auto found = std::ranges::find_if(
+        functions_, [&](const Function& function) { return function.tool.name == call.name; });
+    return found != functions_.end() ? &*found : nullptr;
+  }
+
+  // A reply that calls a tool without code is the caller's to answer.
+  [[nodiscard]] bool CanAnswer() const {
+    return result_.finish_reason == FinishReason::kToolCalls &&
+           std::ranges::all_of(result_.tool_calls,
+                               [&](const ToolCall& call) { return FunctionFor(call) != nullptr; });
   }
 
   void RunRound() {
@@ -75,24 +82,20 @@ class ToolLoop final : public internal::ReplyReader {
                               "max_rounds, or make the tools' results clearer",
                               options_.max_rounds));
     }
-    std::vector<Message> added = {LastMessage()};
+    std::vector<Message> added = {result_.ToMessage()};
     ++rounds_;
     added.reserve(1 + result_.tool_calls.size());
     for (const ToolCall& call : result_.tool_calls) {
       if (call_.cancelled()) throw internal::Cancelled();
-      added.push_back(Message::ToolResult(call.id, Run(call)));
-      added.back().name = call.name;
+      added.push_back(Message::ToolResult(call, Run(call)));
       if (options_.on_message) options_.on_message(added.back());
     }
     reply_ = ask_(added, LaterOptions(), call_.options());
   }
 
   [[nodiscard]] std::string Run(const ToolCall& call) const {
-    const auto found = std::ranges::find_if(
-        functions_, [&](const Function& function) { return function.tool.name == call.name; });
-    if (found == functions_.end()) return fmt::format("error: there is no tool '{}'", call.name);
     try {
-      return internal::Utf8(found->run(call.arguments_json), "the tool's result");
+      return internal::Utf8(FunctionFor(call)->run(call.arguments_json), "the tool's result");
     } catch (const std::exception& error) {
       return fmt::format("error: {}", error.what());
     }

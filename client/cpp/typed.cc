@@ -196,7 +196,7 @@ void Fields::Read(std::string_view json, const std::function<void(Fields&)>& bin
 std::string WholeText(const GenerateResult& result) {
   const char* cause = "it was interrupted; ask again";
   if (result.finish_reason == FinishReason::kStop) {
-    if (result.stop.empty()) return result.text;
+    if (result.stop.empty()) return result.reply_start + result.text;
     cause = "a stop string cut it; ask without one";
   } else if (result.finish_reason == FinishReason::kToolCalls) {
     cause = "the model called a tool; answer the call, or run the tool loop";

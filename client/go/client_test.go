@@ -182,7 +182,7 @@ func TestAModelCanBeLoadedSeenAndUnloaded(t *testing.T) {
 		pinned[loaded.Name] = loaded.Residency.Pinned
 	}
 	equal(t, pinned[model.Name], true)
-	equal(t, must(client.UnloadModel(ctx, chat)), true)
+	equal(t, must(client.UnloadModel(ctx, chat)), []string{model.Name})
 	failsWith(t, errorOf(client.DeleteModel(ctx, "no/such", nil)), anelm.ErrModelNotFound, "no/such")
 	equal(t, must(client.GetModel(ctx, chat)).Tools, true)
 }

@@ -95,15 +95,15 @@ func (c *Client) LoadModel(ctx context.Context, model string, options *LoadOptio
 	return wait.model, err
 }
 
-// UnloadModel is for admins, and reports whether the model was in memory. Replies in progress
+// UnloadModel is for admins, and gives the models that left memory. Replies in progress
 // finish first.
-func (c *Client) UnloadModel(ctx context.Context, model string) (bool, error) {
+func (c *Client) UnloadModel(ctx context.Context, model string) ([]string, error) {
 	model, err := resolveModel(ctx, c.transport, model)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	response, err := unary[v1.UnloadModelResponse](ctx, c.transport, &v1.UnloadModelRequest{Model: model})
-	return len(response.GetModels()) > 0, err
+	return response.GetModels(), err
 }
 
 // DeleteModelOptions are the settings of [Client.DeleteModel].

@@ -1,7 +1,6 @@
 package anelm
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -61,8 +60,7 @@ func toTools(tools []Tool) ([]*v1.Tool, error) {
 		if tool.err != nil {
 			return nil, tool.err
 		}
-		parameters := cmp.Or(tool.Parameters, `{"type":"object","properties":{}}`)
-		converted[i] = &v1.Tool{Name: tool.Name, Description: tool.Description, ParametersJson: string(parameters)}
+		converted[i] = &v1.Tool{Name: tool.Name, Description: tool.Description, ParametersJson: string(tool.Parameters)}
 	}
 	return converted, nil
 }

@@ -82,7 +82,8 @@ func (l toolLoop) reply(ctx context.Context, input *v1.Input) *Reply {
 				return nil, err
 			}
 			l.announce(result.Message)
-			if result.FinishReason != FinishToolCalls {
+			// A reply that calls a tool without code is the caller's to answer.
+			if result.FinishReason != FinishToolCalls || slices.ContainsFunc(result.Message.ToolCalls, l.lacks) {
 				return result, nil
 			}
 			if round == maxRounds {
@@ -124,12 +125,14 @@ func (l toolLoop) answerAll(ctx context.Context, reply Message) ([]*v1.Message, 
 	return toMessages(added)
 }
 
+func (l toolLoop) indexFor(call ToolCall) int {
+	return slices.IndexFunc(l.tools, func(tool Tool) bool { return tool.Name == call.Name })
+}
+
+func (l toolLoop) lacks(call ToolCall) bool { return l.indexFor(call) < 0 }
+
 func (l toolLoop) answer(ctx context.Context, call ToolCall) string {
-	i := slices.IndexFunc(l.tools, func(tool Tool) bool { return tool.Name == call.Name })
-	if i < 0 {
-		return fmt.Sprintf("error: there is no tool '%s'", call.Name)
-	}
-	result, err := l.tools[i].Run(ctx, call.ArgumentsJSON)
+	result, err := l.tools[l.indexFor(call)].Run(ctx, call.ArgumentsJSON)
 	if err != nil {
 		return "error: " + err.Error()
 	}

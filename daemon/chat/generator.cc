@@ -87,9 +87,7 @@ struct Generator::Work {
   }
 
   absl::Status RenderChat(std::span<const Message> messages) {
-    TemplateOptions options = *chat;
-    // The plan warns of that, or refuses.
-    if (!model->capabilities.calls) options.tools_json.clear();
+    const TemplateOptions options = UsableBy(*model, *chat);
     ASSIGN_OR_RETURN(prompt, EncodeChat(*model, messages, options, OpeningOf(request)));
     return absl::OkStatus();
   }

@@ -28,15 +28,15 @@ absl::StatusOr<std::vector<TokenId>> TokensAhead(const Model& model, SessionKind
                                                  const Transcript& transcript,
                                                  std::optional<bool> thinking) {
   if (kind == SessionKind::kTokens) return transcript.tokens;
-  RETURN_IF_ERROR(
-      CheckTextSize(model, TextBytes(transcript.messages) + TextBytes(transcript.options)));
+  const TemplateOptions options = UsableBy(model, transcript.options);
+  RETURN_IF_ERROR(CheckTextSize(model, TextBytes(transcript.messages) + TextBytes(options)));
   const bool awaits = AwaitsReply(transcript);
   std::vector<Message> messages = transcript.messages;
   if (!awaits) messages.push_back({.role = Role::kUser, .parts = {TextPart{"?"}}});
-  auto ahead = model.chat_format.Encode(messages, transcript.options, awaits, {thinking});
+  auto ahead = model.chat_format.Encode(messages, options, awaits, {thinking});
   // A strict template wants a tool's result next.
   if (!ahead.ok() && !awaits && !transcript.messages.empty()) {
-    auto so_far = model.chat_format.Encode(transcript.messages, transcript.options, false);
+    auto so_far = model.chat_format.Encode(transcript.messages, options, false);
     if (so_far.ok()) return std::move(so_far->tokens);
   }
   RETURN_IF_ERROR(ahead.status());

@@ -47,6 +47,11 @@ TemplateOptions AtPresent(TemplateOptions options) {
   return options;
 }
 
+TemplateOptions UsableBy(const Model& model, TemplateOptions options) {
+  if (!model.capabilities.calls) options.tools_json.clear();
+  return options;
+}
+
 absl::Status CheckTextSize(const ModelSummary& model, int64_t bytes) {
   const int64_t most = std::max(128 * kKiB, kMostBytesPerToken * model.spec.context_length);
   if (bytes <= most) return absl::OkStatus();
@@ -114,7 +119,7 @@ absl::StatusOr<std::string> TextOf(const Model& model, std::span<const TokenId> 
   // One id may stand for hundreds of bytes, so a request's own size is no bound.
   constexpr size_t kMaxTokens = size_t{1} << 20;
   if (tokens.size() > kMaxTokens) {
-    return Error(Reason::kLimitExceeded, "there are {} token ids; send at most {} at a time",
+    return Error(Reason::kInvalidRequest, "there are {} token ids; send at most {} at a time",
                  tokens.size(), kMaxTokens);
   }
   return model.tokenizer->Decode(tokens, keep_special);

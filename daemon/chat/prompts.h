@@ -16,6 +16,9 @@ int64_t TextBytes(const TemplateOptions& options);
 // Fills in the time, if it is 0.
 TemplateOptions AtPresent(TemplateOptions options);
 
+// Without the tools, if the model cannot call them. A reply's plan warns of that, or refuses.
+TemplateOptions UsableBy(const Model& model, TemplateOptions options);
+
 // CONTEXT_OVERFLOW, without the seconds that tokenizing would take, for text that is far too long.
 absl::Status CheckTextSize(const ModelSummary& model, int64_t bytes);
 

@@ -13,7 +13,8 @@ absl::StatusOr<std::vector<TokenId>> Measure(const Model& model, SessionKind kin
   transcript.token_count = static_cast<int>(ahead.size());
   if (kind == SessionKind::kChat) {
     // Some templates render nothing without a user's message.
-    const auto own = model.chat_format.Encode(transcript.messages, transcript.options, false);
+    const auto own =
+        model.chat_format.Encode(transcript.messages, UsableBy(model, transcript.options), false);
     transcript.token_count = own.ok() ? static_cast<int>(own->tokens.size()) : 0;
   }
   return ahead;

@@ -51,7 +51,7 @@ bool ModelNames::MayName(const Caller& caller, const std::string& model) const {
 std::string ModelNames::Shown(const Caller& caller, const std::string& model,
                               const std::string& as_named) const {
   if (MayName(caller, model)) return model;
-  return as_named.empty() ? "(alias)" : as_named;
+  return as_named.empty() ? std::string(kDefaultAlias) : as_named;
 }
 
 }  // namespace anelmd

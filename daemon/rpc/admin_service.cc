@@ -63,10 +63,10 @@ class AdminService final : public v1::AdminService::CallbackService {
                   .Watch(ProgressWriter<v1::SelfTestResponse>(writer));
           std::shared_ptr<const Model> model;
           if (!request->model().empty()) {
-            ASSIGN_OR_RETURN(model, core_.catalog.Open(CallerOf(call), request->model(), progress,
+            ASSIGN_OR_RETURN(model, core_.catalog.Open(call.caller(), request->model(), progress,
                                                        call.cancellation()));
             RETURN_IF_ERROR(
-                core_.catalog.FetchWeights(CallerOf(call), *model, progress, call.cancellation()));
+                core_.catalog.FetchWeights(call.caller(), *model, progress, call.cancellation()));
           }
           ASSIGN_OR_RETURN(const SelfTestReport report,
                            core_.devices.SelfTest(model.get(), progress, call.cancellation()));

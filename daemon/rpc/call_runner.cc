@@ -9,7 +9,7 @@
 namespace anelmd {
 namespace {
 
-constexpr size_t kMaxLabelBytes = 255;
+constexpr size_t kMaxLabelBytes = 128;
 
 absl::Status ShuttingDownError() {
   return Error(Reason::kShuttingDown, "the daemon is stopping; try again once it has restarted");

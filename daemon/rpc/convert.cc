@@ -68,8 +68,6 @@ absl::StatusOr<TemplateOptions> OptionsFrom(const v1::TemplateOptions& proto) {
 
 }  // namespace
 
-Caller CallerOf(const Call& call) { return call.caller(); }
-
 absl::StatusOr<Priority> FromProto(v1::Priority priority, Priority by_default) {
   switch (priority) {
     case v1::PRIORITY_UNSPECIFIED:
@@ -92,7 +90,7 @@ absl::StatusOr<ChatInput> FromProto(const google::protobuf::RepeatedPtrField<v1:
   int64_t parts = 0;
   for (const v1::Message& proto : messages) parts += proto.parts_size();
   if (messages.size() > kMaxMessages || parts > kMaxParts) {
-    return Error(Reason::kLimitExceeded,
+    return Error(Reason::kInvalidRequest,
                  "the request has {} messages in {} parts; send at most {} in {}, or join them",
                  messages.size(), parts, kMaxMessages, kMaxParts);
   }

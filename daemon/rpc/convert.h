@@ -18,8 +18,6 @@ namespace anelmd {
 
 namespace v1 = ::anelm::v1;
 
-Caller CallerOf(const Call& call);
-
 // Each gives INVALID_REQUEST for a field that is missing or contradicts another.
 absl::StatusOr<ChatInput> FromProto(const google::protobuf::RepeatedPtrField<v1::Message>& messages,
                                     const v1::TemplateOptions* options);

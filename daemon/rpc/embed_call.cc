@@ -8,7 +8,7 @@ namespace {
 
 absl::StatusOr<EmbedRequest> EmbedRequestFrom(const v1::EmbedRequest& proto) {
   if (proto.inputs_size() > Embedder::kMaxInputs) {
-    return Error(Reason::kLimitExceeded, "there are {} inputs; send at most {} at a time",
+    return Error(Reason::kInvalidRequest, "there are {} inputs; send at most {} at a time",
                  proto.inputs_size(), Embedder::kMaxInputs);
   }
   EmbedRequest request{.model = proto.model(),
@@ -39,7 +39,7 @@ absl::Status RunEmbed(const Core& core, Call& call, const v1::EmbedRequest& prot
       [&](int tokens, int cached_tokens) { tracked.AddEmbedding(tokens, cached_tokens); }};
   ASSIGN_OR_RETURN(
       const EmbedResult result,
-      core.conversations.embedder().Embed(CallerOf(call), request, sink, call.cancellation()));
+      core.conversations.embedder().Embed(call.caller(), request, sink, call.cancellation()));
   for (const Embedding& embedding : result.embeddings) {
     v1::Embedding& out = *response.add_embeddings();
     out.mutable_values()->Add(embedding.values.begin(), embedding.values.end());

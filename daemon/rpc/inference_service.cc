@@ -26,7 +26,7 @@ absl::Status CheckTokenizeSize(const Input& input) {
     bytes = std::ssize(gap->prefix) + std::ssize(gap->suffix);
   }
   if (bytes <= kMaxTokenizeBytes) return absl::OkStatus();
-  return Error(Reason::kLimitExceeded, "the text has {} bytes; tokenize at most {} at a time",
+  return Error(Reason::kInvalidRequest, "the text has {} bytes; tokenize at most {} at a time",
                bytes, FormatBytes(kMaxTokenizeBytes));
 }
 
@@ -62,7 +62,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
               [&](const PromptStart& start) { tracked.Start(Shown(call, proto->model(), start)); }};
           ASSIGN_OR_RETURN(GenerateResult result,
                            core_.conversations.generator().Generate(
-                               CallerOf(call), std::move(request), sink, call.cancellation()));
+                               call.caller(), std::move(request), sink, call.cancellation()));
           const PromptStart start = Shown(
               call, proto->model(), {result.model, result.prompt_tokens, result.cached_tokens});
           if (!result.replayed) tracked.Start(start);
@@ -107,7 +107,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
       TrackedRequest& tracked =
           core_.requests.Enter(call, {.model = asked.model, .priority = asked.priority});
       ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
-                                                CallerOf(call), asked, call.cancellation()));
+                                                call.caller(), asked, call.cancellation()));
       tracked.Start(Shown(call, asked.model, scores.start));
       for (const TokenScore& score : scores.tokens) {
         v1::TokenScore& out = *response->add_tokens();
@@ -138,7 +138,7 @@ class InferenceService final : public v1::InferenceService::CallbackService {
   }
 
   absl::StatusOr<std::shared_ptr<const Model>> Open(std::string_view name, const Call& call) {
-    return core_.catalog.Open(CallerOf(call), name, nullptr, call.cancellation());
+    return core_.catalog.Open(call.caller(), name, nullptr, call.cancellation());
   }
 
   const Core& core_;

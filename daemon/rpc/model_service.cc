@@ -60,7 +60,7 @@ class ModelService final : public v1::ModelService::CallbackService {
                                        v1::ListModelsResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
       std::vector<ModelSummary> models = core_.catalog.List();
-      for (const LoadedModel& loaded : ListLoaded(core_, CallerOf(call))) {
+      for (const LoadedModel& loaded : ListLoaded(core_, call.caller())) {
         const auto is_it = [&](const ModelSummary& model) { return Serves(core_, loaded, model); };
         if (std::ranges::none_of(models, is_it)) models.push_back(*loaded.model);
       }
@@ -74,7 +74,7 @@ class ModelService final : public v1::ModelService::CallbackService {
                                      const v1::GetModelRequest* request,
                                      v1::GetModelResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      const Caller caller = CallerOf(call);
+      const Caller& caller = call.caller();
       ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(caller, request->model()));
       DescribeFor(caller, request->model(), model, *response->mutable_model());
       return absl::OkStatus();
@@ -86,7 +86,7 @@ class ModelService final : public v1::ModelService::CallbackService {
     return RunStream<v1::PullModelResponse>(
         connection_, context,
         [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
-          const Caller caller = CallerOf(call);
+          const Caller& caller = call.caller();
           TrackedRequest& tracked = core_.requests.Enter(call, {.model = request->model()});
           ASSIGN_OR_RETURN(
               const ModelSummary model,
@@ -122,7 +122,7 @@ class ModelService final : public v1::ModelService::CallbackService {
       RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
       std::optional<Target> target;
       if (!request->all()) {
-        ASSIGN_OR_RETURN(target, names().Resolve(CallerOf(call), request->model()));
+        ASSIGN_OR_RETURN(target, names().Resolve(call.caller(), request->model()));
       } else if (!request->model().empty()) {
         return Error(Reason::kInvalidRequest, "both `model` and `all` are set; set only one");
       }
@@ -160,7 +160,7 @@ class ModelService final : public v1::ModelService::CallbackService {
                                      v1::SetAliasResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      ASSIGN_OR_RETURN(const Alias alias, CheckAlias(CallerOf(call), request->alias()));
+      ASSIGN_OR_RETURN(const Alias alias, CheckAlias(call.caller(), request->alias()));
       RETURN_IF_ERROR(names().aliases().Set(alias));
       core_.loader.Reconsider();
       DescribeAlias(alias, *response->mutable_alias());
@@ -172,7 +172,7 @@ class ModelService final : public v1::ModelService::CallbackService {
                                         const v1::ListAliasesRequest* /*request*/,
                                         v1::ListAliasesResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      const Caller caller = CallerOf(call);
+      const Caller& caller = call.caller();
       ASSIGN_OR_RETURN(const auto aliases, names().aliases().Read());
       for (const auto& [name, alias] : *aliases) {
         v1::Alias& out = *response->add_aliases();
@@ -209,7 +209,7 @@ class ModelService final : public v1::ModelService::CallbackService {
 
   absl::Status Load(const Call& call, const v1::LoadModelRequest& request,
                     const ProgressCallback& progress, v1::Model& out) const {
-    const Caller caller = CallerOf(call);
+    const Caller& caller = call.caller();
     Stay stay;
     if (request.has_pin()) stay.pin = request.pin();
     if (request.has_keep_alive()) {

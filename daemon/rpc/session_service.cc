@@ -47,7 +47,7 @@ class SessionService final : public v1::SessionService::CallbackService {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(NewSession session, RequestFrom(*request));
       ASSIGN_OR_RETURN(const SessionInfo created,
-                       editor().Create(CallerOf(call), std::move(session), call.cancellation()));
+                       editor().Create(call.caller(), std::move(session), call.cancellation()));
       Describe(call, created, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -58,7 +58,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                        v1::GetSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const SessionInfo session,
-                       sessions().Get(CallerOf(call), request->session()));
+                       sessions().Get(call.caller(), request->session()));
       Describe(call, session, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -68,7 +68,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                          const v1::ListSessionsRequest* request,
                                          v1::ListSessionsResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      for (const SessionInfo& session : sessions().List(CallerOf(call), request->all_apps())) {
+      for (const SessionInfo& session : sessions().List(call.caller(), request->all_apps())) {
         Summarize(call, session, *response->add_sessions());
       }
       return absl::OkStatus();
@@ -79,7 +79,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                           const v1::DeleteSessionRequest* request,
                                           v1::DeleteSessionResponse* /*response*/) override {
     return RunUnary(connection_, context, [=, this](Call& call) {
-      return editor().Delete(CallerOf(call), request->session());
+      return editor().Delete(call.caller(), request->session());
     });
   }
 
@@ -88,7 +88,7 @@ class SessionService final : public v1::SessionService::CallbackService {
                                              v1::InterruptSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const bool interrupted,
-                       sessions().Interrupt(CallerOf(call), request->session()));
+                       sessions().Interrupt(call.caller(), request->session()));
       response->set_interrupted(interrupted);
       return absl::OkStatus();
     });
@@ -109,7 +109,7 @@ class SessionService final : public v1::SessionService::CallbackService {
       if (append.wait)
         core_.requests.Enter(call, {.session = request->session(), .priority = append.priority});
       ASSIGN_OR_RETURN(const EditResult result,
-                       editor().Append(CallerOf(call), std::move(append), call.cancellation()));
+                       editor().Append(call.caller(), std::move(append), call.cancellation()));
       Summarize(call, result.session, *response->mutable_session());
       for (const std::string& id : result.message_ids) response->add_message_ids(id);
       for (const std::string& id : result.dropped_message_ids)
@@ -128,7 +128,7 @@ class SessionService final : public v1::SessionService::CallbackService {
         ASSIGN_OR_RETURN(asked.point, PointFrom(request->point()));
       }
       ASSIGN_OR_RETURN(const SessionInfo fork,
-                       editor().Fork(CallerOf(call), asked, call.cancellation()));
+                       editor().Fork(call.caller(), asked, call.cancellation()));
       Summarize(call, fork, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -139,9 +139,8 @@ class SessionService final : public v1::SessionService::CallbackService {
                                           v1::RewindSessionResponse* response) override {
     return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
       ASSIGN_OR_RETURN(const SessionPoint point, PointFrom(request->point()));
-      ASSIGN_OR_RETURN(
-          const SessionInfo session,
-          editor().Rewind(CallerOf(call), request->session(), point, call.cancellation()));
+      ASSIGN_OR_RETURN(const SessionInfo session, editor().Rewind(call.caller(), request->session(),
+                                                                  point, call.cancellation()));
       Summarize(call, session, *response->mutable_session());
       return absl::OkStatus();
     });
@@ -155,7 +154,7 @@ class SessionService final : public v1::SessionService::CallbackService {
       ReplaceRequest asked{request->session(), request->first_message_id(),
                            request->last_message_id(), std::move(chat.messages)};
       ASSIGN_OR_RETURN(const EditResult result,
-                       editor().Replace(CallerOf(call), std::move(asked), call.cancellation()));
+                       editor().Replace(call.caller(), std::move(asked), call.cancellation()));
       Summarize(call, result.session, *response->mutable_session());
       for (const std::string& id : result.message_ids) response->add_message_ids(id);
       return absl::OkStatus();

@@ -103,8 +103,6 @@ std::optional<ChatFormat::Template> ChatFormat::Load(const TokenizerData& data,
   return Template{.source = std::string(source), .style = FindStyle(source, special_tokens_)};
 }
 
-bool ChatFormat::has_template() const { return default_.has_value(); }
-
 absl::StatusOr<Prompt> ChatFormat::Encode(std::span<const Message> messages,
                                           const TemplateOptions& options,
                                           bool add_generation_prompt,

@@ -41,8 +41,6 @@ class ChatFormat {
   // Encode() reports those.
   ChatFormat(const TokenizerData& data, std::shared_ptr<const Tokenizer> tokenizer);
 
-  [[nodiscard]] bool has_template() const;
-
   // The text is what transformers renders. So are the ids, unless a message spells a control
   // token: that spelling stays text. Fails with NO_CHAT_TEMPLATE, with TEMPLATE_REJECTED and the
   // template's own words (which may quote a message), with EMPTY_PROMPT for no messages, or with

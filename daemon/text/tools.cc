@@ -63,7 +63,7 @@ absl::StatusOr<std::vector<Tool>> ReadTools(std::span<const std::string> tools_j
   size_t bytes = 0;
   for (const std::string& text : tools_json) bytes += text.size();
   if (tools_json.size() > kMaxTools || bytes > kMaxToolsBytes) {
-    return Error(Reason::kLimitExceeded, "there are {} tools in {} bytes; give at most {}, in {}",
+    return Error(Reason::kInvalidRequest, "there are {} tools in {} bytes; give at most {}, in {}",
                  tools_json.size(), bytes, kMaxTools, kMaxToolsBytes);
   }
   std::vector<Tool> tools;

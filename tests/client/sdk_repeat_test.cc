@@ -117,8 +117,15 @@ TEST_F(SdkRepeatTest, TheLoopKeepsTheStartOfItsFirstReply) {
   EXPECT_EQ(last.reply_start(), "");
 }
 
-TEST_F(SdkRepeatTest, TheLoopAnswersEachCallAndForcesOnlyItsFirstReply) {
+TEST_F(SdkRepeatTest, TheLoopLeavesACallWithoutCodeToItsCaller) {
   CallTools("known", "unknown");
+  const Function known = {{"known"}, [](const std::string& json) { return json; }};
+  EXPECT_EQ(RunTools(client_, "m", "Hi", {known}).Wait().tool_calls.at(1).name, "unknown");
+  EXPECT_EQ(daemon_->Last<v1::GenerateRequest>().input().chat().messages_size(), 1);
+}
+
+TEST_F(SdkRepeatTest, TheLoopAnswersEachCallAndForcesOnlyItsFirstReply) {
+  CallTools("known", "known");
   std::vector<std::string> seen;
   Reply loop = RunTools(
       client_, "m", "Hi", {{{"known"}, [](const std::string& json) { return "got " + json; }}},
@@ -126,7 +133,7 @@ TEST_F(SdkRepeatTest, TheLoopAnswersEachCallAndForcesOnlyItsFirstReply) {
        .max_rounds = 1,
        .on_message = [&](const Message& one) { seen.push_back(one.tool_call_id + one.text); }});
   EXPECT_EQ(ErrorOf([&] { loop.Wait(); }).reason(), Reason::kToolRoundsExceeded);
-  EXPECT_THAT(seen, ElementsAre("", "agot {}", "berror: there is no tool 'unknown'", ""));
+  EXPECT_THAT(seen, ElementsAre("", "agot {}", "bgot {}", ""));
   const auto last = daemon_->Last<v1::GenerateRequest>();
   EXPECT_EQ(last.input().chat().messages_size(), 4);
   EXPECT_EQ(last.tool_use().name(), "");

@@ -69,7 +69,7 @@ TEST_F(SdkTest, AChatKeepsItsToolsThoughtsAndCalls) {
       .options = {.tools = {{"f", "d", "{}"}},
                   .variables_json = "{}",
                   .time = std::chrono::system_clock::time_point(1500ms)}};
-  (void)client_.Tokenize("m", chat, {.add_generation_prompt = false});
+  (void)client_.Tokenize("m", chat, {.omit_generation_prompt = true});
   ExpectSent<v1::TokenizeRequest>(R"(model: "m" omit_generation_prompt: true input { chat {
       messages { role: ROLE_ASSISTANT parts { reasoning: "r" }
                  parts { tool_call { id: "c" name: "f" arguments_json: "{}" } } }

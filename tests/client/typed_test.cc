@@ -93,6 +93,8 @@ TEST(TypedTest, ATypeThatHoldsItselfExhaustsNoStack) {
 TEST(TypedTest, OnlyAReplyThatTheModelEndedIsWhole) {
   GenerateResult result{.text = "12", .finish_reason = FinishReason::kStop};
   EXPECT_EQ(WholeText(result), "12");
+  result.reply_start = "-";
+  EXPECT_EQ(WholeText(result), "-12");
   result.stop = "3";
   EXPECT_THAT([&] { WholeText(result); }, Fails(Reason::kIncompleteOutput, "stop string"));
   result.finish_reason = FinishReason::kLength;

@@ -197,7 +197,7 @@ def test_what_we_lack_or_cannot_read_is_refused_by_name(embed, tmp_path, files, 
 def test_bad_requests_name_their_fault(embed, api, pb):
     for inputs, options, reason, words in [
         ([], {}, "INVALID_REQUEST", "no inputs"),
-        (["a"] * 2049, {}, "LIMIT_EXCEEDED", "2048"),
+        (["a"] * 2049, {}, "INVALID_REQUEST", "2048"),
         (["a"], {"dimensions": DIMENSIONS + 1}, "INVALID_REQUEST", "1 to 32"),
         (["a"], {"dimensions": -1}, "INVALID_REQUEST", "1 to 32"),
         (["a"], {"prompt_name": "qeury"}, "INVALID_REQUEST", "'document', 'query'"),

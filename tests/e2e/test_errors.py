@@ -120,7 +120,7 @@ def test_too_much_text_to_tokenize(daemon):
     chat = json.dumps([{"role": "user", "content": text}])
     for flags, piped in (([], text), (["--messages", "-"], chat)):
         command = ["tokenize", MODEL, *flags]
-        assert_refused(daemon, command, "LIMIT_EXCEEDED", "at most 4.0 MiB", input=piped)
+        assert_refused(daemon, command, "INVALID_REQUEST", "at most 4.0 MiB", input=piped)
 
 
 @pytest.mark.parametrize(

@@ -41,10 +41,10 @@ def parts(count):
 
 # The call, the fields of a request of some size, the limit, and the reason given past it.
 LIMITS = {
-    "messages": ("Tokenize", messages, 16384, "LIMIT_EXCEEDED"),
-    "parts": ("Tokenize", parts, 131072, "LIMIT_EXCEEDED"),
-    "text": ("Tokenize", lambda n: {"input": {"text": ("ab " * n)[:n]}}, 4 * MIB, "LIMIT_EXCEEDED"),
-    "ids": ("Detokenize", lambda n: {"token_ids": [65] * n}, MIB, "LIMIT_EXCEEDED"),
+    "messages": ("Tokenize", messages, 16384, "INVALID_REQUEST"),
+    "parts": ("Tokenize", parts, 131072, "INVALID_REQUEST"),
+    "text": ("Tokenize", lambda n: {"input": {"text": ("ab " * n)[:n]}}, 4 * MIB, "INVALID_REQUEST"),
+    "ids": ("Detokenize", lambda n: {"token_ids": [65] * n}, MIB, "INVALID_REQUEST"),
     "stop strings": ("Generate", lambda n: {"stop": ["x"] * n}, 64, "INVALID_REQUEST"),
     "stop string": ("Generate", lambda n: {"stop": ["x" * n]}, KIB, "INVALID_REQUEST"),
     "alternatives": ("Generate", lambda n: {"logprobs": n}, 20, "INVALID_REQUEST"),
@@ -57,7 +57,7 @@ LIMITS = {
         4096,
         "INVALID_CONSTRAINT",
     ),
-    "tools": ("Generate", unused_tools, 512, "LIMIT_EXCEEDED"),
+    "tools": ("Generate", unused_tools, 512, "INVALID_REQUEST"),
 }
 
 

@@ -149,6 +149,19 @@ def test_a_model_that_takes_no_tools_says_so(generate, daemon):
     assert dropped.result.usage.prompt_tokens == plain.result.usage.prompt_tokens
 
 
+def test_a_session_reads_ahead_without_the_tools_that_its_turns_drop(pb, api, copy_model):
+    model = copy_model("smollm2")
+    shows_tools = "{{ tools | tojson if tools }}{% for m in messages %}{{ m.content }}{% endfor %}"
+    (model / "chat_template.jinja").write_text(shows_tools)
+
+    def length(**options):
+        first = [message("user", "Hi")]
+        request = pb.CreateSessionRequest(model=str(model), messages=first, options=options)
+        return api.session.CreateSession(request).session.token_count
+
+    assert length(tools=TOOLS) == length() == len("Hi")
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -111,7 +111,7 @@ TEST_F(TransportTest, ACallKnowsItsPeerAndItsApp) {
   EXPECT_EQ(client.response.text(), fmt::format("{} {} rpc_test ''", geteuid(), getpid()));
   client.Tokenize("", "My Notes");
   EXPECT_THAT(client.response.text(), testing::EndsWith("'My Notes'"));
-  EXPECT_EQ(client.Tokenize("", std::string(256, 'a')).reason, "INVALID_REQUEST");
+  EXPECT_EQ(client.Tokenize("", std::string(129, 'a')).reason, "INVALID_REQUEST");
 }
 
 TEST_F(TransportTest, AnswersHealthChecks) {

@@ -107,9 +107,7 @@ TEST(ChatFormatTest, ContentIsNullForATemplateThatPrintsCallsOnlyThen) {
 
 TEST(ChatFormatTest, AMissingOrBrokenTemplateFailsOnlyWhenUsed) {
   const ChatFormat base({}, test::TinyTokenizer("llama3"));
-  EXPECT_FALSE(base.has_template());
   EXPECT_TRUE(FailsWith(base.Encode(Ask("hi"), {}, true), Reason::kNoChatTemplate, "raw text"));
-  EXPECT_TRUE(Format("{% if %}").has_template());
   EXPECT_TRUE(FailsWith(Render("\n{% if tool_calls"), Reason::kTemplateRejected, "syntax", ":2"));
   EXPECT_TRUE(FailsWith(Render("caf\xE9"), Reason::kTemplateRejected, "utf-8"));
 }

@@ -17,7 +17,8 @@ namespace {
 
 std::string StateOf(const anelm::RequestInfo& request) {
   if (const auto& progress = request.progress) {
-    std::string stage(NameOf(progress->stage));
+    std::string stage(progress->stage == anelm::Stage::kReadingPrompt ? "reading"
+                                                                      : NameOf(progress->stage));
     if (progress->total <= 0) return stage;
     const double share = static_cast<double>(progress->done) / static_cast<double>(progress->total);
     return fmt::format("{} {}%", stage, static_cast<int>(100 * std::clamp(share, 0.0, 1.0)));

@@ -126,6 +126,7 @@ Json ToJson(const anelm::GenerateResult& result, bool simulated) {
       {"reasoning", result.reasoning},
       {"token_ids", result.token_ids},
       {"finish_reason", NameOf(result.finish_reason)},
+      {"stop", result.stop},
       {"prompt_tokens", result.usage.prompt_tokens},
       {"cached_tokens", result.usage.cached_tokens},
       {"generated_tokens", result.usage.generated_tokens},

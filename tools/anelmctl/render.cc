@@ -238,8 +238,8 @@ std::string_view NameOf(anelm::Priority priority) {
 }
 
 std::string_view NameOf(anelm::Stage stage) {
-  constexpr std::string_view kNames[] = {"unknown", "downloading", "loading",
-                                         "reading", "compiling",   "checking"};
+  constexpr std::string_view kNames[] = {"unknown",        "downloading", "loading",
+                                         "reading_prompt", "compiling",   "checking"};
   return kNames[static_cast<int>(stage)];
 }
 

@@ -11,7 +11,7 @@ int Tokenize(const Arguments& arguments, const anelm::Client& client, Console& c
   if (arguments.messages_file) {
     MessagesFile file = ReadMessagesFile(console, *arguments.messages_file);
     result = client.Tokenize(arguments.model, std::move(file.chat),
-                             {.add_generation_prompt = file.add_generation_prompt});
+                             {.omit_generation_prompt = !file.add_generation_prompt});
   } else {
     result = client.Tokenize(arguments.model, ArgumentOrStdin(console, arguments.text, "the text"));
   }

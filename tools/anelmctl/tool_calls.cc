@@ -40,7 +40,7 @@ std::vector<anelm::Message> ResultMessages(const std::vector<anelm::ToolCall>& c
   std::vector<anelm::Message> messages;
   messages.reserve(calls.size());
   for (const anelm::ToolCall& call : calls) {
-    messages.push_back(anelm::Message::ToolResult(call.id, results[messages.size()]));
+    messages.push_back(anelm::Message::ToolResult(call, results[messages.size()]));
     messages.back().name = call.name;
   }
   return messages;

@@ -43,7 +43,6 @@ struct anelm_result {
 };
 
 struct anelm_reply {
-  std::string start;                     // of its text, which the daemon does not repeat
   std::vector<anelm::Message> messages;  // all that it has added to the chat, itself last
   anelm_delta delta;
   std::optional<anelm_result> result;

@@ -75,8 +75,13 @@ void anelm_input_add_message(anelm_input* input, anelm_role role, const char* te
 
 void anelm_input_add_tool_result(anelm_input* input, const char* call_id, const char* text) {
   EditMessages(input, [&](std::vector<Message>& messages) {
-    messages.push_back(
-        Message::ToolResult(Text(call_id, "a call's id"), Text(text, "a tool's result")));
+    anelm::ToolCall answered{.id = Text(call_id, "a call's id")};
+    for (const Message& message : messages) {
+      for (const anelm::ToolCall& call : message.tool_calls) {
+        if (call.id == answered.id) answered.name = call.name;
+      }
+    }
+    messages.push_back(Message::ToolResult(answered, Text(text, "a tool's result")));
   });
 }
 

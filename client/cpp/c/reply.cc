@@ -18,7 +18,6 @@ namespace anelm::c {
 anelm_reply* NewReply(const anelm_options& options,
                       const std::function<Reply(const ToolLoopOptions&)>& start) {
   auto reply = std::make_unique<anelm_reply>();
-  reply->start = options.loop.generate.reply_start;
   ToolLoopOptions loop = options.loop;
   loop.on_message = [&all = reply->messages](const Message& message) { all.push_back(message); };
   reply->value = start(loop);
@@ -45,11 +44,8 @@ anelm_reply* Generate(const anelm_client* handle, const char* model, const Input
 const anelm_result& Finish(anelm_reply& reply) {
   if (reply.result) return *reply.result;
   GenerateResult result = reply.value->Wait();
-  if (reply.messages.empty()) {  // else a tool loop has told of each
-    Message message = result.ToMessage();
-    message.text.insert(0, reply.start);
-    reply.messages.push_back(std::move(message));
-  }
+  // A tool loop has told of each already.
+  if (reply.messages.empty()) reply.messages.push_back(result.ToMessage());
   reply.result = anelm_result{std::move(result)};
   return *reply.result;
 }

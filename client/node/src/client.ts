@@ -205,11 +205,11 @@ export class Client {
     });
   }
 
-  /** For admins. Replies in progress finish first. False if the model was not in memory. */
-  unloadModel(model: string, options: CallOptions = {}): Promise<boolean> {
+  /** For admins. Replies in progress finish first. Gives the models that left memory. */
+  unloadModel(model: string, options: CallOptions = {}): Promise<string[]> {
     return this.#about(model, options, async (name, signal) => {
       const request = { body: { model: name }, repeatable: false, signal };
-      return (await this.#transport.unary(models.unloadModel, request)).models.length > 0;
+      return (await this.#transport.unary(models.unloadModel, request)).models;
     });
   }
 

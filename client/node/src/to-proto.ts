@@ -46,10 +46,10 @@ export function toMessage(message: Message): Init<typeof chat.MessageSchema> {
 function toTemplateOptions({ tools = [], variables, time }: TemplateOptions) {
   if (!tools.length && !variables && !time) return undefined;
   return {
-    tools: tools.map(({ name, description, parameters = { type: "object", properties: {} } }) => ({
+    tools: tools.map(({ name, description, parameters }) => ({
       name,
       description,
-      parametersJson: schemaText(parameters),
+      parametersJson: parameters && schemaText(parameters),
     })),
     variablesJson: variables && JSON.stringify(variables),
     time: time && timestampFromDate(time),
@@ -148,9 +148,9 @@ export function toPoint(point: SessionPoint): Init<typeof session.SessionPointSc
   if (typeof point === "object") {
     if ("turnsBack" in point) return { kind: { case: "turnsBack", value: point.turnsBack } };
     if ("length" in point) return { kind: { case: "length", value: point.length } };
-    if ("afterMessage" in point) {
-      return { kind: { case: "afterMessageId", value: point.afterMessage } };
+    if ("afterMessageId" in point) {
+      return { kind: { case: "afterMessageId", value: point.afterMessageId } };
     }
   }
-  throw invalid("a place in a session is { turnsBack }, { length } or { afterMessage }");
+  throw invalid("a place in a session is { turnsBack }, { length } or { afterMessageId }");
 }

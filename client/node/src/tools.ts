@@ -1,5 +1,6 @@
 // The tool loop: ask, run the tools that the model calls, give it their results, and ask again.
 
+import assert from "node:assert";
 import { once } from "node:events";
 
 import { AnelmError, invalid, messageOf } from "./errors.js";
@@ -49,7 +50,9 @@ export function toolLoop(
     for (let round = 1; ; round++) {
       const result = await write(signal, emit);
       onMessage?.(result.message);
-      if (result.finishReason !== "tool_calls") return result;
+      // A reply that calls a tool without code is the caller's to answer.
+      const hasCode = (call: ToolCall) => tools.some(({ name }) => name === call.name);
+      if (result.finishReason !== "tool_calls" || !result.toolCalls.every(hasCode)) return result;
       if (round > maxRounds) {
         const remedy = "allow more with maxRounds, or make the tools' results clearer";
         const message = `the model still calls tools after ${maxRounds} rounds; ${remedy}`;
@@ -69,7 +72,7 @@ export function toolLoop(
 
 async function answer(tools: readonly FunctionTool[], call: ToolCall, signal: AbortSignal) {
   const found = tools.find(({ name }) => name === call.name);
-  if (!found) return `error: there is no tool '${call.name}'`;
+  assert(found);
   try {
     const parameters = await parseText(found.parameters ?? {}, call.argumentsJson);
     const result = await found.run(parameters, { signal });

@@ -135,7 +135,7 @@ test("a model can be loaded, seen and unloaded", async () => {
   const { name, residency } = await client.loadModel(CHAT, { pin: true, keepAliveMs: 1500 });
   assert.equal(residency?.pinned, true);
   assert.ok((await client.getStatus()).loadedModels.some((model) => model.name === name));
-  assert.equal(await client.unloadModel(CHAT), true);
+  assert.deepEqual(await client.unloadModel(CHAT), [name]);
   await failsWith(client.deleteModel("no/such"), "MODEL_NOT_FOUND");
   assert.equal((await client.getModel(CHAT)).tools, true);
 });

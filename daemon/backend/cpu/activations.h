@@ -29,7 +29,6 @@ class FloatRows {
   }
   [[nodiscard]] int rows() const { return rows_; }
   [[nodiscard]] int columns() const { return columns_; }
-  [[nodiscard]] int padded_columns() const { return RoundUp(columns_, kBlock); }
   [[nodiscard]] size_t stride() const { return stride_; }
 
  private:

@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<AneBackend>> Simulated::Create(std::shared_ptr<De
   const Cancellation never;
   const Compiler compiler = test::Must(
       Compiler::Create(model.spec, model.weights, chip_, WeightFormat::kFp16, {}, never));
-  if (ladder.empty()) ladder = compiler.Ladder(form, kDevicePrograms, kGiB);
+  if (ladder.empty()) ladder = compiler.Ladder(form, kProgramBudget, kGiB);
   static int roots = 0;
   return AneBackend::Create(std::move(device), model.spec, compiler,
                             {form, std::move(ladder), dir_.path() / std::to_string(++roots)},

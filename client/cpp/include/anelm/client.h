@@ -37,8 +37,8 @@ struct ClientOptions {
 };
 
 struct TokenizeOptions {
-  // For a chat: whether to end with the opening of the assistant's next message.
-  bool add_generation_prompt = true;
+  // For a chat: leaves out the opening of the assistant's next message.
+  bool omit_generation_prompt = false;
 };
 
 struct TokenizeResult {

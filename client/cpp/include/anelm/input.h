@@ -33,6 +33,11 @@ struct Message {
   static Message ToolResult(std::string tool_call_id, std::string text) {
     return {.role = Role::kTool, .text = std::move(text), .tool_call_id = std::move(tool_call_id)};
   }
+  // Also names the tool, which some templates show.
+  static Message ToolResult(const ToolCall& call, std::string text) {
+    return {
+        .role = Role::kTool, .text = std::move(text), .name = call.name, .tool_call_id = call.id};
+  }
 
   Role role = Role::kUser;
   std::string text = {};

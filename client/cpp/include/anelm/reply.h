@@ -71,11 +71,14 @@ struct GenerateResult {
   std::vector<ToolCall> tool_calls;  // the last is unfinished if the reply was cut short
   std::vector<Logprobs> logprobs;
   std::vector<std::string> warnings;  // what was not done as asked
+  std::string reply_start;            // as it was asked for; `text` goes on from it
 
   // The reply as the next message of a Chat.
   [[nodiscard]] Message ToMessage() const {
-    return {
-        .role = Role::kAssistant, .text = text, .reasoning = reasoning, .tool_calls = tool_calls};
+    return {.role = Role::kAssistant,
+            .text = reply_start + text,
+            .reasoning = reasoning,
+            .tool_calls = tool_calls};
   }
 };
 

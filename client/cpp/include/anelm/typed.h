@@ -125,7 +125,7 @@ T ParseAs(std::string_view json) {
   return value;
 }
 
-// The reply's text; kIncompleteOutput unless the model itself ended it.
+// The reply's text, with its start; kIncompleteOutput unless the model itself ended it.
 std::string WholeText(const GenerateResult& result);
 
 // Asks for a T, and waits for it. The model does not see the schema, so say in `input` what you

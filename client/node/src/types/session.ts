@@ -64,7 +64,7 @@ export interface SessionInfo extends SessionSummary {
  * A place in a session: all before it is kept. `length` counts messages, or a token session's
  * tokens. A turn starts at a user message that follows another role's.
  */
-export type SessionPoint = { afterMessage: string } | { length: number } | { turnsBack: number };
+export type SessionPoint = { afterMessageId: string } | { length: number } | { turnsBack: number };
 
 export interface AppendOptions extends CallOptions {
   /** Ends the call only once the KV cache holds the input, which stays even if that fails. */

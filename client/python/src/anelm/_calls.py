@@ -58,7 +58,7 @@ class ClientCalls:
         self,
         model: ModelName,
         given: Input,
-        add_generation_prompt: bool,
+        omit_generation_prompt: bool,
         timeout: float | None,
         options: ChatOptions,
     ) -> Plan[TokenizeResult]:
@@ -68,7 +68,7 @@ class ClientCalls:
             model,
             timeout,
             input=_encode.model_input(given, chat=False, options=options),
-            omit_generation_prompt=not add_generation_prompt,
+            omit_generation_prompt=omit_generation_prompt,
         )
         return decode(TokenizeResult, response)
 

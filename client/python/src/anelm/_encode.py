@@ -20,6 +20,7 @@ _AS_THEY_ARE = (
     *("max_tokens", "ignore_end_tokens", "reply_start", "logprobs"),
     *("no_fallback", "no_speculation", "cache_scope", "request_id"),
 )
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _LABELS = {
     "role": ("ROLE", ("system", "user", "assistant", "tool")),
     "priority": ("PRIORITY", ("interactive", "normal", "background")),
@@ -205,7 +206,7 @@ def _from_openai(given: Mapping[str, Any]) -> Message:
     return Message(
         Role(role),
         "".join(map(str, texts)),
-        reasoning=given.get("reasoning_content") or given.get("thinking") or "",
+        reasoning=next(filter(None, map(given.get, _REASONING_KEYS)), ""),
         tool_calls=[_call_from_openai(call) for call in given.get("tool_calls") or ()],
         name=given.get("name") or given.get("tool_name") or "",
         tool_call_id=given.get("tool_call_id") or "",

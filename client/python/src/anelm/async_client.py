@@ -253,12 +253,12 @@ class AsyncClient:
         model: ModelName,
         input: Input,
         *,
-        add_generation_prompt: bool = True,
+        omit_generation_prompt: bool = False,
         timeout: float | None = None,
         **options: Unpack[ChatOptions],
     ) -> TokenizeResult:
         """What the model would read. Needs no weights. A str is raw text."""
-        plan = self._calls.tokenize(model, input, add_generation_prompt, timeout, options)
+        plan = self._calls.tokenize(model, input, omit_generation_prompt, timeout, options)
         return await Run(plan).finish_async()
 
     async def detokenize(

@@ -9,9 +9,6 @@ enum class Chip : uint8_t { kM1, kM2, kM3, kM4 };  // kM4 stands for every later
 
 enum class WeightFormat : uint8_t { kFp16, kInt8, kInt4 };
 
-// Functions that the device keeps loaded at once.
-inline constexpr int kDevicePrograms = 15;
-
 // From sysctl's machdep.cpu.brand_string, such as "Apple M2 Pro". An unknown chip is an M1.
 Chip ChipFromBrand(std::string_view brand);
 

@@ -19,7 +19,7 @@ namespace anelmd::ane {
 
 // What keeping a shape, or the head, loaded takes.
 struct Footprint {
-  int programs = 0;          // of kDevicePrograms
+  int programs = 0;          // of the device's budget
   int64_t weight_bytes = 0;  // in the device's memory: each shape holds its own copy
   int64_t arena_bytes = 0;   // shapes with equal slots may share these buffers
 };
