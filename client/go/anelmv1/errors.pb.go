@@ -31,7 +31,7 @@ const (
 	ErrorReason_ERROR_REASON_UNSPECIFIED ErrorReason = 0
 	// INTERNAL. A fault in the daemon.
 	ErrorReason_ERROR_REASON_INTERNAL ErrorReason = 1
-	// INVALID_ARGUMENT. A field is missing, malformed or out of range.
+	// INVALID_ARGUMENT. A field is missing, malformed, too large or out of range.
 	ErrorReason_ERROR_REASON_INVALID_REQUEST ErrorReason = 2
 	// INVALID_ARGUMENT. There is nothing to reply to or to score.
 	ErrorReason_ERROR_REASON_EMPTY_PROMPT ErrorReason = 3

@@ -663,7 +663,8 @@ type GenerateResult struct {
 	ContextFull bool `protobuf:"varint,10,opt,name=context_full,json=contextFull,proto3" json:"context_full,omitempty"`
 	// The messages that left the session to make room, oldest first. See OVERFLOW_DROP_OLDEST.
 	DroppedMessageIds []string `protobuf:"bytes,11,rep,name=dropped_message_ids,json=droppedMessageIds,proto3" json:"dropped_message_ids,omitempty"`
-	// The turn had been taken before, under the same `request_id`. It then has no timings or warnings.
+	// The turn had been taken before, under the same `request_id`. It then has no timings, warnings,
+	// fallback reason or counts of guesses.
 	Replayed bool `protobuf:"varint,12,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	// What was not done as asked, for people to read: the words may change.
 	Warnings      []string `protobuf:"bytes,13,rep,name=warnings,proto3" json:"warnings,omitempty"`

@@ -251,7 +251,7 @@ type Session struct {
 	Messages []*Message `protobuf:"bytes,6,rep,name=messages,proto3" json:"messages,omitempty"`
 	// A token session's content.
 	TokenIds []int32 `protobuf:"varint,7,rep,packed,name=token_ids,json=tokenIds,proto3" json:"token_ids,omitempty"`
-	// A chat session's options.
+	// A chat session's options. Each tool comes as `definition_json`, however it was given.
 	Options *TemplateOptions `protobuf:"bytes,8,opt,name=options,proto3" json:"options,omitempty"`
 	// The length of the transcript, also in a listing.
 	MessageCount int32 `protobuf:"varint,9,opt,name=message_count,json=messageCount,proto3" json:"message_count,omitempty"`
