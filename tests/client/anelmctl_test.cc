@@ -109,7 +109,7 @@ TEST(JsonOutputTest, AReplyHasTheKeysThatScriptsRelyOn) {
   EXPECT_EQ(
       ToJson(result, /*simulated=*/false).Dump(),
       R"({"text": "a\u001b", "reasoning": "", "token_ids": [1, 2], "finish_reason": "length", )"
-      R"("prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, )"
+      R"("stop": "", "prompt_tokens": 9, "cached_tokens": 4, "generated_tokens": 2, )"
       R"("guessed_tokens": 3, "accepted_guesses": 1, "backend": "cpu", )"
       R"("model": "m", "seed": 18446744073709551615, "timings": {"load_seconds": 0, )"
       R"("prompt_seconds": 0.25, "generation_seconds": 2}, )"

@@ -43,7 +43,12 @@ def parts(count):
 LIMITS = {
     "messages": ("Tokenize", messages, 16384, "INVALID_REQUEST"),
     "parts": ("Tokenize", parts, 131072, "INVALID_REQUEST"),
-    "text": ("Tokenize", lambda n: {"input": {"text": ("ab " * n)[:n]}}, 4 * MIB, "INVALID_REQUEST"),
+    "text": (
+        "Tokenize",
+        lambda n: {"input": {"text": ("ab " * n)[:n]}},
+        4 * MIB,
+        "INVALID_REQUEST",
+    ),
     "ids": ("Detokenize", lambda n: {"token_ids": [65] * n}, MIB, "INVALID_REQUEST"),
     "stop strings": ("Generate", lambda n: {"stop": ["x"] * n}, 64, "INVALID_REQUEST"),
     "stop string": ("Generate", lambda n: {"stop": ["x" * n]}, KIB, "INVALID_REQUEST"),
