@@ -5,4 +5,6 @@ anelm_add_folders(support sim base platform config model text backend worker eng
   client conformance fuzz soak)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   add_subdirectory(faults)
+  # Last, since it may add to every program.
+  add_subdirectory(tsan EXCLUDE_FROM_ALL)
 endif()

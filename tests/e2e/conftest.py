@@ -20,6 +20,13 @@ import tiny  # noqa: E402
 from managers.machine import MANAGERS, Machine  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_daemon" in item.fixturenames:
+            item.add_marker("unsanitized")
+
+
 @pytest.fixture(scope="session")
 def short_folder():
     """A folder whose path leaves room for a socket's name, which pytest's own may not."""

@@ -12,6 +12,8 @@ from c_library import HEADER, LIBRARY, Failure, Library, ctype, declarations
 from harness import MODELS, REPOSITORY
 from scripted import scripted_model, tagged_call
 
+pytestmark = pytest.mark.unsanitized
+
 USER = 2
 TOOL = ("add", "Adds", '{"type": "object"}')
 ToolFunction = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)

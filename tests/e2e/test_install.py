@@ -13,6 +13,8 @@ import pytest
 from harness import ANELMCTL, BUILD, MODELS, REPOSITORY, Daemon, arguments_of
 from real_model import MODEL, USERS_HUB, pull_or_skip
 
+pytestmark = pytest.mark.unsanitized
+
 PROGRAMS = ("anelmd", "anelmctl", "anelm-gateway", "anelm-bench")
 VERSION = re.search(r"project\(anelm VERSION (\S+)", (REPOSITORY / "CMakeLists.txt").read_text())[1]
 on_debian = pytest.mark.skipif(not shutil.which("dpkg-deb"), reason="needs Debian's tools")

@@ -82,6 +82,7 @@ def resident_bytes(daemon):
     return int(status.read_text().split("VmRSS:")[1].split()[0]) * 1024
 
 
+@pytest.mark.unsanitized
 def test_the_memory_is_back_when_unloading_returns(serve, copy_model):
     daemon, models = serve()
     folder = copy_model("smollm2")
@@ -92,6 +93,7 @@ def test_the_memory_is_back_when_unloading_returns(serve, copy_model):
     assert resident_bytes(daemon) < 60e6
 
 
+@pytest.mark.unsanitized
 def test_a_large_tokenizer_that_was_only_used_to_tokenize_leaves_no_memory(new_daemon, copy_model):
     folder = copy_model("smollm2")
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
