@@ -104,7 +104,10 @@ std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   auto value = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
-  for (; value >= 1023.95; value /= 1024) ++prefix;
+  while (value >= 1023.95) {
+    value /= 1024;
+    ++prefix;
+  }
   return fmt::format("{:.1f} {}iB", value, *prefix);
 }
 

@@ -75,9 +75,10 @@ std::vector<anelm::ModelInfo> ListModels(const App& app) {
     if (anelm_tools::IsModelName(model.name)) models.push_back(std::move(model));
   }
   // Clients take the first for their default.
-  std::ranges::stable_partition(models, [&](const anelm::ModelInfo& model) {
+  const auto first = std::ranges::find_if(models, [&](const anelm::ModelInfo& model) {
     return model.name == (app.key.model.empty() ? kDefault : app.key.model);
   });
+  if (first != models.end()) std::rotate(models.begin(), first, first + 1);
   return models;
 }
 

@@ -44,7 +44,7 @@ void Edit(Builder* builder, const Body& body) noexcept {
 template <typename Builder>
 const Builder& Checked(const Builder& builder) {
   if (builder.failure) std::rethrow_exception(builder.failure);
-  return builder;
+  return builder;  // NOLINT(bugprone-return-const-ref-from-parameter): temporaries are refused
 }
 
 template <typename Builder>

@@ -6,7 +6,6 @@ namespace {
 
 // 16 lanes are two of the 16 registers.
 struct Avx2 {
-  static constexpr int kStreams = 4;
   static constexpr int kStreamLead = 384;  // on Zen 3, 1024 is an eighth slower
   static constexpr int kByteRows = 2;
   static constexpr int kNarrowRows = 6;

@@ -5,6 +5,9 @@ namespace {
 
 struct Avx512 : simd::Avx512Floats<Avx512> {
   static constexpr bool kSumsPairs = true;
+  static constexpr int kByteRows = 6;
+  static constexpr int kNarrowRows = 6;
+  static constexpr int kQuantVectors = 12;
 
   static ANELM_INLINE void PrepareDot(ActivationBlock& input) { simd::SplitSigns(input); }
   static ANELM_INLINE Ints BytePairs(Weights weights, const ActivationBlock& input, int group) {

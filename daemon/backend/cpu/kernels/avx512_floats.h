@@ -8,11 +8,7 @@ namespace anelmd::cpu::simd {
 // All of AVX-512 but its integer products, which `Derived` adds. 16 lanes are one of 32 registers.
 template <typename Derived>
 struct Avx512Floats {
-  static constexpr int kStreams = 6;
-  static constexpr int kStreamLead = 512;
-  static constexpr int kByteRows = 6;
-  static constexpr int kNarrowRows = 6;
-  static constexpr int kQuantVectors = 12;
+  static constexpr int kStreamLead = 2048;  // on Zen 5, 512 is up to a quarter slower
   static constexpr int32_t kSumBias = kFloatBias;
   static constexpr int kFloatRows = 6;
   static constexpr int kFloatVectors = 24;

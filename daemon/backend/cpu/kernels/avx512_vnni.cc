@@ -5,6 +5,9 @@ namespace {
 
 struct Avx512Vnni : simd::Avx512Floats<Avx512Vnni> {
   static constexpr bool kSumsPairs = false;
+  static constexpr int kByteRows = 8;
+  static constexpr int kNarrowRows = 8;
+  static constexpr int kQuantVectors = 16;
 
   static ANELM_INLINE void PrepareDot(ActivationBlock& /*input*/) {}
   static ANELM_INLINE Ints Dot(Ints sums, Weights weights, const ActivationBlock& input,

@@ -7,7 +7,6 @@ namespace {
 
 // 16 lanes are four of the 32 registers.
 struct NeonDot {
-  static constexpr int kStreams = 4;
   static constexpr int kStreamLead = 1024;
   static constexpr int kByteRows = 4;
   static constexpr int kNarrowRows = 4;

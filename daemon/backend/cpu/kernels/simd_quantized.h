@@ -16,7 +16,7 @@ class QuantKernel {
  public:
   static void Multiply(const QuantProduct& product) {
     const int passes = CeilDivide<S>(product.rows, kMostRows);
-    ForStrips<S, S::kStreams>(product.panels, passes, [&](const Strip& strip) {
+    ForStrips<S>(product.panels, passes, [&](const Strip& strip) {
       int pass = 0;
       ForRows<kMostRows>(product.rows, [&](auto rows, int row) {
         const Lookahead<S> ahead(strip, product.depth, kBlockBytes, pass++, passes);

@@ -8,8 +8,7 @@
 // between files. Hence everything is a template of `S`, which is local to its file, and nothing
 // calls the standard library. `S` has:
 //   Floats, Ints       16 lanes each, and the operations on them that are used here
-//   kStreams           how many streams of weights a core should read at once, and
-//   kStreamLead        how many bytes ahead of each it should prefetch
+//   kStreamLead        how many bytes ahead of each stream of weights a core should prefetch
 //   kFloatRows         the most rows in a tile of floats, and
 //   kFloatVectors      the most rows times panels
 namespace anelmd::cpu::simd {
@@ -95,10 +94,9 @@ struct Strip {
 // Covers the panels with strips, of even widths if the panels are even. If the rows take one pass,
 // memory is the limit, and gives a core most when it reads several long streams. Else a strip and
 // the next must stay in the second cache.
-template <typename S, int kStreams, typename Visit>
+template <typename S, typename Visit>
 ANELM_INLINE void ForStrips(int panels, int passes, const Visit& visit) {
-  int width = passes == 1 ? kStreams : 4;
-  if (passes == 1 && panels % width != 0 && panels % 6 == 0) width = 6;
+  const int width = passes == 1 && panels % 4 != 0 && panels % 6 == 0 ? 6 : 4;
   const int whole = panels / width;
   const int rest = panels % width;
   for (int i = 0; i < whole + (rest > 0 ? 1 : 0); ++i) {
@@ -159,7 +157,7 @@ ANELM_OUTLINE void FloatTile(const FloatProduct& product, int row, int first_pan
 template <typename S, FloatFormat kFormat>
 void MultiplyFloat(const FloatProduct& product) {
   const int passes = CeilDivide<S>(product.rows, S::kFloatRows);
-  ForStrips<S, 4>(product.panels, passes, [&](const Strip& strip) {
+  ForStrips<S>(product.panels, passes, [&](const Strip& strip) {
     int pass = 0;
     ForRows<S::kFloatRows>(product.rows, [&](auto rows, int row) {
       constexpr int kRows = decltype(rows)::value;
