@@ -26,7 +26,7 @@ bool HoldsLiveState(const Core& core) {
 ServerOptions ServerOptionsFor(const Core& core) {
   ServerOptions options{core.settings.limits};
   // Otherwise nothing would start it again.
-  if (core.settings.idle_exit && !core.origin.activated_by.empty()) {
+  if (core.settings.idle_exit && !core.launch.activated_by.empty()) {
     options.idle_exit = IdleExit{*core.settings.idle_exit, [&core] { return HoldsLiveState(core); },
                                  [&core] { core.stop.Request("idle_exit"); }};
   }
@@ -46,21 +46,21 @@ absl::Status Serve(const Invocation& invocation) {
                                     : ListeningSocket::Open(settings.socket, settings.socket_mode));
   ASSIGN_OR_RETURN(const UniqueFd state_lock, LockStateFolder(settings.state_dir));
   RETURN_IF_ERROR(ClaimStateFolder(settings.state_dir));
-  const Origin origin{socket->path(), ThisExecutable().value_or(""), invocation.config_file,
+  const Launch launch{socket->path(), ThisExecutable().value_or(""), invocation.config_file,
                       activation.manager};
   ASSIGN_OR_RETURN(const auto devices, OpenDevices(settings, Environment::OfThisProcess()));
   Catalog catalog(settings);
   Loader loader(settings, catalog, *devices);
   ASSIGN_OR_RETURN(const auto conversations, Conversations::Open(settings, catalog, loader));
   RequestRegistry requests;
-  const Core core{catalog, *devices, loader, *conversations, requests, *stop, settings, origin};
+  const Core core{catalog, *devices, loader, *conversations, requests, *stop, settings, launch};
   ASSIGN_OR_RETURN(const auto server,
                    Server::Start(std::move(socket), ServerOptionsFor(core), AllServices(core)));
 
   const DeviceStatus status = devices->Status();
   if (!invocation.config_file.empty()) spdlog::info("read {}", invocation.config_file.string());
   spdlog::info("anelmd {} serves {} with {} threads, {} kernels and a KV budget of {}", Version(),
-               origin.socket.string(), status.threads, status.cpu_kernels,
+               launch.socket.string(), status.threads, status.cpu_kernels,
                FormatBytes(status.kv_budget_bytes));
   spdlog::info("stopping on {}", stop->Wait());
   server->Drain(settings.stop_grace, stop->hurry());

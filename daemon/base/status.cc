@@ -83,7 +83,9 @@ ReasonTraits TraitsOf(Reason reason) {
 
 absl::Status MakeError(Reason reason, std::string_view message) {
   absl::Status status(TraitsOf(reason).code, absl::string_view(message.data(), message.size()));
-  status.SetPayload(kReasonPayload, absl::Cord(std::string(1, static_cast<char>(reason))));
+  // From a view: Clang and GCC give Cord's constructor from a string different symbols.
+  const char byte = static_cast<char>(reason);
+  status.SetPayload(kReasonPayload, absl::Cord(absl::string_view(&byte, 1)));
   return status;
 }
 

@@ -3,7 +3,7 @@
 #include "anelm/v1/admin.grpc.pb.h"
 #include "daemon/base/version.h"
 #include "daemon/config/logging.h"
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/blocking_service.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_daemon.h"
 #include "daemon/rpc/metrics.h"
@@ -38,105 +38,87 @@ v1::SelfTestResponse ResponseOf(const SelfTestReport& report) {
   return response;
 }
 
-class AdminService final : public v1::AdminService::CallbackService {
+class AdminService final : public BlockingService<v1::AdminService> {
  public:
   AdminService(const Core& core, const Connection& connection)
-      : core_(core), connection_(connection) {}
-
-  grpc::ServerUnaryReactor* GetStatus(grpc::CallbackServerContext* context,
-                                      const v1::GetStatusRequest* /*request*/,
-                                      v1::GetStatusResponse* response) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) {
-      DescribeDaemon(core_, call.caller(), *response);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerWriteReactor<v1::SelfTestResponse>* SelfTest(
-      grpc::CallbackServerContext* context, const v1::SelfTestRequest* request) override {
-    return RunStream<v1::SelfTestResponse>(
-        connection_, context,
-        [=, this](Call& call, StreamWriter<v1::SelfTestResponse>& writer) -> absl::Status {
-          RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-          const ProgressCallback progress =
-              core_.requests.Enter(call, {.model = request->model()})
-                  .Watch(ProgressWriter<v1::SelfTestResponse>(writer));
-          std::shared_ptr<const Model> model;
-          if (!request->model().empty()) {
-            ASSIGN_OR_RETURN(model, core_.catalog.Open(call.caller(), request->model(), progress,
-                                                       call.cancellation()));
-            RETURN_IF_ERROR(
-                core_.catalog.FetchWeights(call.caller(), *model, progress, call.cancellation()));
-          }
-          ASSIGN_OR_RETURN(const SelfTestReport report,
-                           core_.devices.SelfTest(model.get(), progress, call.cancellation()));
-          writer.Write(ResponseOf(report));
-          return absl::OkStatus();
-        });
-  }
-
-  grpc::ServerUnaryReactor* ListRequests(grpc::CallbackServerContext* context,
-                                         const v1::ListRequestsRequest* /*request*/,
-                                         v1::ListRequestsResponse* response) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) {
-      DescribeRequests(core_, call.caller(), *response);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* CancelRequest(grpc::CallbackServerContext* context,
-                                          const v1::CancelRequestRequest* request,
-                                          v1::CancelRequestResponse* /*response*/) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(core_.requests.Cancel(call.caller(), request->id()));
-      spdlog::info("user {} cancelled request {}", call.peer().uid, request->id());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* GetActivity(grpc::CallbackServerContext* context,
-                                        const v1::GetActivityRequest* /*request*/,
-                                        v1::GetActivityResponse* response) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) {
-      DescribeActivity(core_, call.caller(), *response);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* GetMetrics(grpc::CallbackServerContext* context,
-                                       const v1::GetMetricsRequest* /*request*/,
-                                       v1::GetMetricsResponse* response) override {
-    return RunUrgent(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      response->set_text(MetricsText(core_, connection_.runner.Counts()));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* SetLogLevel(grpc::CallbackServerContext* context,
-                                        const v1::SetLogLevelRequest* request,
-                                        v1::SetLogLevelResponse* response) override {
-    return RunUrgent(connection_, context, [=](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      response->set_previous_level(std::string(LogLevel()));
-      if (!request->level().empty()) RETURN_IF_ERROR(anelmd::SetLogLevel(request->level()));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* Shutdown(grpc::CallbackServerContext* context,
-                                     const v1::ShutdownRequest* /*request*/,
-                                     v1::ShutdownResponse* /*response*/) override {
-    return RunUrgent(connection_, context, [this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      core_.stop.Request(fmt::format("a call from user {}", call.peer().uid));
-      return absl::OkStatus();
-    });
+      : BlockingService(connection), core_(core) {
+    Serve(&AdminService::OnGetStatus, Urgency::kUrgent);
+    Serve(&AdminService::OnSelfTest);
+    Serve(&AdminService::OnListRequests, Urgency::kUrgent);
+    Serve(&AdminService::OnCancelRequest, Urgency::kUrgent);
+    Serve(&AdminService::OnGetActivity, Urgency::kUrgent);
+    Serve(&AdminService::OnGetMetrics, Urgency::kUrgent);
+    Serve(&AdminService::OnSetLogLevel, Urgency::kUrgent);
+    Serve(&AdminService::OnShutdown, Urgency::kUrgent);
   }
 
  private:
+  absl::Status OnGetStatus(Call& call, const v1::GetStatusRequest& /*request*/,
+                           v1::GetStatusResponse& response) {
+    DescribeDaemon(core_, call.caller(), response);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnSelfTest(Call& call, const v1::SelfTestRequest& request,
+                          StreamWriter<v1::SelfTestResponse>& writer) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    const ProgressCallback progress = core_.requests.Enter(call, {.model = request.model()})
+                                          .Watch(ProgressWriter<v1::SelfTestResponse>(writer));
+    std::shared_ptr<const Model> model;
+    if (!request.model().empty()) {
+      ASSIGN_OR_RETURN(
+          model, core_.catalog.Open(call.caller(), request.model(), progress, call.cancellation()));
+      RETURN_IF_ERROR(
+          core_.catalog.FetchWeights(call.caller(), *model, progress, call.cancellation()));
+    }
+    ASSIGN_OR_RETURN(const SelfTestReport report,
+                     core_.devices.SelfTest(model.get(), progress, call.cancellation()));
+    writer.Write(ResponseOf(report));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnListRequests(Call& call, const v1::ListRequestsRequest& /*request*/,
+                              v1::ListRequestsResponse& response) {
+    DescribeRequests(core_, call.caller(), response);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnCancelRequest(Call& call, const v1::CancelRequestRequest& request,
+                               v1::CancelRequestResponse& /*response*/) {
+    RETURN_IF_ERROR(core_.requests.Cancel(call.caller(), request.id()));
+    spdlog::info("user {} cancelled request {}", call.peer().uid, request.id());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnGetActivity(Call& call, const v1::GetActivityRequest& /*request*/,
+                             v1::GetActivityResponse& response) {
+    DescribeActivity(core_, call.caller(), response);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnGetMetrics(Call& call, const v1::GetMetricsRequest& /*request*/,
+                            v1::GetMetricsResponse& response) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    response.set_text(MetricsText(core_, connection().runner.Counts()));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnSetLogLevel(Call& call, const v1::SetLogLevelRequest& request,
+                             v1::SetLogLevelResponse& response) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    response.set_previous_level(std::string(LogLevel()));
+    if (!request.level().empty()) RETURN_IF_ERROR(anelmd::SetLogLevel(request.level()));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnShutdown(Call& call, const v1::ShutdownRequest& /*request*/,
+                          v1::ShutdownResponse& /*response*/) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    core_.stop.Request(fmt::format("a call from user {}", call.peer().uid));
+    return absl::OkStatus();
+  }
+
   const Core& core_;
-  const Connection& connection_;
 };
 
 }  // namespace

@@ -12,18 +12,10 @@
 namespace anelmd {
 
 grpc::ServerUnaryReactor* RunUnary(const Connection& connection,
-                                   grpc::CallbackServerContext* context,
-                                   std::function<absl::Status(Call&)> body, const char* method) {
+                                   grpc::CallbackServerContext* context, const char* method,
+                                   Urgency urgency, ActiveCall::Body body) {
   auto* reactor = new internal::Reactor<grpc::ServerUnaryReactor>;
-  reactor->Start(connection, context, method, std::move(body));
-  return reactor;
-}
-
-grpc::ServerUnaryReactor* RunUrgent(const Connection& connection,
-                                    grpc::CallbackServerContext* context,
-                                    std::function<absl::Status(Call&)> body, const char* method) {
-  auto* reactor = new internal::Reactor<grpc::ServerUnaryReactor>;
-  reactor->Start(connection, context, method, std::move(body), Urgency::kUrgent);
+  reactor->Start(connection, context, method, std::move(body), urgency);
   return reactor;
 }
 

@@ -10,10 +10,9 @@
 #include "daemon/base/status.h"
 #include "daemon/rpc/active_call.h"
 #include "daemon/rpc/connection.h"
+#include "daemon/rpc/wire.h"
 
-// Lets a method of a callback service be plain blocking code:
-//
-//   return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status { ... });
+// Joins gRPC's callbacks to a body of blocking code.
 //
 // The body runs on a thread of its own. The service, the request and the response live until it
 // returns. Its status ends the call; an exception becomes INTERNAL, or OUT_OF_MEMORY. It must
@@ -61,7 +60,7 @@ class Reactor : public GrpcReactor {
 };
 
 template <typename Response>
-class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
+class StreamReactor final : public Reactor<grpc::ServerWriteReactor<grpc::ByteBuffer>>,
                             public StreamWriter<Response> {
  public:
   bool Write(const Response& response) override {
@@ -75,34 +74,26 @@ class StreamReactor final : public Reactor<grpc::ServerWriteReactor<Response>>,
   void OnWriteDone(bool ok) override { this->call_->OnWriteDone(ok); }
 
  private:
-  // The caller may return while gRPC still refers to the message, so it is copied.
   void Send(const Response& response) {
-    in_flight_ = response;
+    in_flight_ = Serialize(response);
     this->StartWrite(&in_flight_);
   }
 
-  Response in_flight_;
+  grpc::ByteBuffer in_flight_;
 };
 
 }  // namespace internal
 
-// `method` is for the log, and defaults to the name of the calling function.
+// `method` is for the log. An admin's urgent call is served even while its quotas are full, so its
+// body must be quick.
 grpc::ServerUnaryReactor* RunUnary(const Connection& connection,
-                                   grpc::CallbackServerContext* context,
-                                   std::function<absl::Status(Call&)> body,
-                                   const char* method = __builtin_FUNCTION());
-
-// The same, but an admin is served even while its quotas are full. The body must be quick.
-grpc::ServerUnaryReactor* RunUrgent(const Connection& connection,
-                                    grpc::CallbackServerContext* context,
-                                    std::function<absl::Status(Call&)> body,
-                                    const char* method = __builtin_FUNCTION());
+                                   grpc::CallbackServerContext* context, const char* method,
+                                   Urgency urgency, ActiveCall::Body body);
 
 template <typename Response>
-grpc::ServerWriteReactor<Response>* RunStream(
-    const Connection& connection, grpc::CallbackServerContext* context,
-    std::function<absl::Status(Call&, StreamWriter<Response>&)> body,
-    const char* method = __builtin_FUNCTION()) {
+grpc::ServerWriteReactor<grpc::ByteBuffer>* RunStream(
+    const Connection& connection, grpc::CallbackServerContext* context, const char* method,
+    std::function<absl::Status(Call&, StreamWriter<Response>&)> body) {
   auto* reactor = new internal::StreamReactor<Response>;
   reactor->Start(connection, context, method,
                  [reactor, body = std::move(body)](Call& call) { return body(call, *reactor); });

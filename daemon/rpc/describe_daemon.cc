@@ -14,8 +14,8 @@ namespace {
 
 void DescribeWholeDaemon(const Core& core, const DeviceStatus& devices,
                          v1::GetStatusResponse& out) {
-  out.set_executable(SendableText(core.origin.executable.native()));
-  out.set_config_file(SendableText(core.origin.config_file.native()));
+  out.set_executable(SendableText(core.launch.executable.native()));
+  out.set_config_file(SendableText(core.launch.config_file.native()));
   out.set_state_dir(SendableText(core.settings.state_dir.native()));
   out.set_hub_cache(SendableText(core.settings.hub.cache.native()));
   out.set_kv_used_bytes(devices.kv_used_bytes);
@@ -61,8 +61,8 @@ void DescribeDaemon(const Core& core, const Caller& caller, v1::GetStatusRespons
   out.set_version(std::string(Version()));
   out.set_pid(getpid());
   SetTime(std::chrono::steady_clock::now() - core.started, *out.mutable_uptime());
-  out.set_socket(SendableText(core.origin.socket.native()));
-  out.set_activated_by(core.origin.activated_by);
+  out.set_socket(SendableText(core.launch.socket.native()));
+  out.set_activated_by(core.launch.activated_by);
 
   const DeviceStatus devices = core.devices.Status();
   for (const std::string& backend : devices.backends) out.add_backends(backend);

@@ -2,7 +2,7 @@
 #include "daemon/base/units.h"
 #include "daemon/chat/prompts.h"
 #include "daemon/chat/scoring.h"
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/blocking_service.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/embed_call.h"
 #include "daemon/rpc/generate_messages.h"
@@ -40,97 +40,85 @@ absl::StatusOr<ScoreRequest> RequestFrom(const v1::ScoreRequest& proto) {
   return request;
 }
 
-class InferenceService final : public v1::InferenceService::CallbackService {
+class InferenceService final : public BlockingService<v1::InferenceService> {
  public:
   InferenceService(const Core& core, const Connection& connection)
-      : core_(core), connection_(connection) {}
-
-  grpc::ServerWriteReactor<v1::GenerateResponse>* Generate(
-      grpc::CallbackServerContext* context, const v1::GenerateRequest* proto) override {
-    return RunStream<v1::GenerateResponse>(
-        connection_, context,
-        [=, this](Call& call, StreamWriter<v1::GenerateResponse>& writer) -> absl::Status {
-          ASSIGN_OR_RETURN(GenerateRequest request, FromProto(*proto));
-          TrackedRequest& tracked =
-              core_.requests.Enter(call, {proto->model(), proto->session(), request.priority});
-          const auto delta = [&](const ReplyDelta& more) {
-            tracked.AddGeneratedTokens(static_cast<int>(more.tokens.size()));
-            writer.Write(ResponseOf(more));
-          };
-          const ReplySink sink{
-              tracked.Watch(ProgressWriter<v1::GenerateResponse>(writer)), delta,
-              [&](const PromptStart& start) { tracked.Start(Shown(call, proto->model(), start)); }};
-          ASSIGN_OR_RETURN(GenerateResult result,
-                           core_.conversations.generator().Generate(
-                               call.caller(), std::move(request), sink, call.cancellation()));
-          const PromptStart start = Shown(
-              call, proto->model(), {result.model, result.prompt_tokens, result.cached_tokens});
-          if (!result.replayed) tracked.Start(start);
-          result.model = start.model;
-          writer.Write(ResponseOf(result));
-          return absl::OkStatus();
-        });
-  }
-
-  grpc::ServerUnaryReactor* Tokenize(grpc::CallbackServerContext* context,
-                                     const v1::TokenizeRequest* request,
-                                     v1::TokenizeResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const Input input, FromProto(request->input()));
-      RETURN_IF_ERROR(CheckTokenizeSize(input));
-      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
-      ASSIGN_OR_RETURN(const Prompt prompt,
-                       Render(*model, input, !request->omit_generation_prompt()));
-      response->set_text(prompt.text);
-      response->mutable_token_ids()->Add(prompt.tokens.begin(), prompt.tokens.end());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* Detokenize(grpc::CallbackServerContext* context,
-                                       const v1::DetokenizeRequest* request,
-                                       v1::DetokenizeResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const auto model, Open(request->model(), call));
-      const std::span<const TokenId> tokens(request->token_ids().data(), request->token_ids_size());
-      ASSIGN_OR_RETURN(*response->mutable_text(),
-                       TextOf(*model, tokens, !request->skip_special_tokens()));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* Score(grpc::CallbackServerContext* context,
-                                  const v1::ScoreRequest* request,
-                                  v1::ScoreResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const ScoreRequest asked, RequestFrom(*request));
-      TrackedRequest& tracked =
-          core_.requests.Enter(call, {.model = asked.model, .priority = asked.priority});
-      ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
-                                                call.caller(), asked, call.cancellation()));
-      tracked.Start(Shown(call, asked.model, scores.start));
-      for (const TokenScore& score : scores.tokens) {
-        v1::TokenScore& out = *response->add_tokens();
-        out.set_token_id(score.token);
-        out.set_logprob(score.logprob);
-        out.set_top_token_id(score.top_token);
-        out.set_top_logprob(score.top_logprob);
-        response->set_total_logprob(response->total_logprob() + score.logprob);
-      }
-      response->set_backend(scores.backend);
-      response->set_fallback_reason(SendableStatusText(scores.fallback_reason));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* Embed(grpc::CallbackServerContext* context,
-                                  const v1::EmbedRequest* request,
-                                  v1::EmbedResponse* response) override {
-    return RunUnary(connection_, context,
-                    [=, this](Call& call) { return RunEmbed(core_, call, *request, *response); });
+      : BlockingService(connection), core_(core) {
+    Serve(&InferenceService::OnGenerate);
+    Serve(&InferenceService::OnTokenize);
+    Serve(&InferenceService::OnDetokenize);
+    Serve(&InferenceService::OnScore);
+    Serve(&InferenceService::OnEmbed);
   }
 
  private:
+  absl::Status OnGenerate(Call& call, const v1::GenerateRequest& proto,
+                          StreamWriter<v1::GenerateResponse>& writer) {
+    ASSIGN_OR_RETURN(GenerateRequest request, FromProto(proto));
+    TrackedRequest& tracked =
+        core_.requests.Enter(call, {proto.model(), proto.session(), request.priority});
+    const auto delta = [&](const ReplyDelta& more) {
+      tracked.AddGeneratedTokens(static_cast<int>(more.tokens.size()));
+      writer.Write(ResponseOf(more));
+    };
+    const ReplySink sink{
+        tracked.Watch(ProgressWriter<v1::GenerateResponse>(writer)), delta,
+        [&](const PromptStart& start) { tracked.Start(Shown(call, proto.model(), start)); }};
+    ASSIGN_OR_RETURN(GenerateResult result,
+                     core_.conversations.generator().Generate(call.caller(), std::move(request),
+                                                              sink, call.cancellation()));
+    const PromptStart start =
+        Shown(call, proto.model(), {result.model, result.prompt_tokens, result.cached_tokens});
+    if (!result.replayed) tracked.Start(start);
+    result.model = start.model;
+    writer.Write(ResponseOf(result));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnTokenize(Call& call, const v1::TokenizeRequest& request,
+                          v1::TokenizeResponse& response) {
+    ASSIGN_OR_RETURN(const Input input, FromProto(request.input()));
+    RETURN_IF_ERROR(CheckTokenizeSize(input));
+    ASSIGN_OR_RETURN(const auto model, Open(request.model(), call));
+    ASSIGN_OR_RETURN(const Prompt prompt, Render(*model, input, !request.omit_generation_prompt()));
+    response.set_text(prompt.text);
+    response.mutable_token_ids()->Add(prompt.tokens.begin(), prompt.tokens.end());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnDetokenize(Call& call, const v1::DetokenizeRequest& request,
+                            v1::DetokenizeResponse& response) {
+    ASSIGN_OR_RETURN(const auto model, Open(request.model(), call));
+    const std::span<const TokenId> tokens(request.token_ids().data(), request.token_ids_size());
+    ASSIGN_OR_RETURN(*response.mutable_text(),
+                     TextOf(*model, tokens, !request.skip_special_tokens()));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnScore(Call& call, const v1::ScoreRequest& request, v1::ScoreResponse& response) {
+    ASSIGN_OR_RETURN(const ScoreRequest asked, RequestFrom(request));
+    TrackedRequest& tracked =
+        core_.requests.Enter(call, {.model = asked.model, .priority = asked.priority});
+    ASSIGN_OR_RETURN(const Scores scores, core_.conversations.generator().Score(
+                                              call.caller(), asked, call.cancellation()));
+    tracked.Start(Shown(call, asked.model, scores.start));
+    for (const TokenScore& score : scores.tokens) {
+      v1::TokenScore& out = *response.add_tokens();
+      out.set_token_id(score.token);
+      out.set_logprob(score.logprob);
+      out.set_top_token_id(score.top_token);
+      out.set_top_logprob(score.top_logprob);
+      response.set_total_logprob(response.total_logprob() + score.logprob);
+    }
+    response.set_backend(scores.backend);
+    response.set_fallback_reason(SendableStatusText(scores.fallback_reason));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnEmbed(Call& call, const v1::EmbedRequest& request, v1::EmbedResponse& response) {
+    return RunEmbed(core_, call, request, response);
+  }
+
   [[nodiscard]] PromptStart Shown(const Call& call, const std::string& asked,
                                   PromptStart start) const {
     start.model = core_.catalog.names().Shown(call.caller(), start.model, asked);
@@ -142,7 +130,6 @@ class InferenceService final : public v1::InferenceService::CallbackService {
   }
 
   const Core& core_;
-  const Connection& connection_;
 };
 
 }  // namespace

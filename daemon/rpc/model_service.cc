@@ -2,7 +2,7 @@
 
 #include "anelm/v1/model.grpc.pb.h"
 #include "daemon/hub/names.h"
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/blocking_service.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/describe_model.h"
 #include "daemon/rpc/rights.h"
@@ -50,152 +50,133 @@ void DescribeAlias(const Alias& alias, v1::Alias& out) {
   out.set_draft_model(SendableText(alias.options.draft_model));
 }
 
-class ModelService final : public v1::ModelService::CallbackService {
+class ModelService final : public BlockingService<v1::ModelService> {
  public:
   ModelService(const Core& core, const Connection& connection)
-      : core_(core), connection_(connection) {}
-
-  grpc::ServerUnaryReactor* ListModels(grpc::CallbackServerContext* context,
-                                       const v1::ListModelsRequest* /*request*/,
-                                       v1::ListModelsResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) {
-      std::vector<ModelSummary> models = core_.catalog.List();
-      for (const LoadedModel& loaded : ListLoaded(core_, call.caller())) {
-        const auto is_it = [&](const ModelSummary& model) { return Serves(core_, loaded, model); };
-        if (std::ranges::none_of(models, is_it)) models.push_back(*loaded.model);
-      }
-      std::ranges::sort(models, {}, [](const ModelSummary& model) { return model.location.name; });
-      for (const ModelSummary& model : models) DescribeModel(core_, model, *response->add_models());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* GetModel(grpc::CallbackServerContext* context,
-                                     const v1::GetModelRequest* request,
-                                     v1::GetModelResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      const Caller& caller = call.caller();
-      ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(caller, request->model()));
-      DescribeFor(caller, request->model(), model, *response->mutable_model());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerWriteReactor<v1::PullModelResponse>* PullModel(
-      grpc::CallbackServerContext* context, const v1::PullModelRequest* request) override {
-    return RunStream<v1::PullModelResponse>(
-        connection_, context,
-        [=, this](Call& call, StreamWriter<v1::PullModelResponse>& writer) -> absl::Status {
-          const Caller& caller = call.caller();
-          TrackedRequest& tracked = core_.requests.Enter(call, {.model = request->model()});
-          ASSIGN_OR_RETURN(
-              const ModelSummary model,
-              core_.catalog.Pull(caller, request->model(),
-                                 tracked.Watch(ProgressWriter<v1::PullModelResponse>(writer)),
-                                 call.cancellation()));
-          v1::PullModelResponse response;
-          DescribeFor(caller, request->model(), model, *response.mutable_model());
-          writer.Write(response);
-          return absl::OkStatus();
-        });
-  }
-
-  grpc::ServerWriteReactor<v1::LoadModelResponse>* LoadModel(
-      grpc::CallbackServerContext* context, const v1::LoadModelRequest* request) override {
-    return RunStream<v1::LoadModelResponse>(
-        connection_, context,
-        [=, this](Call& call, StreamWriter<v1::LoadModelResponse>& writer) -> absl::Status {
-          TrackedRequest& tracked = core_.requests.Enter(call, {.model = request->model()});
-          v1::LoadModelResponse response;
-          RETURN_IF_ERROR(Load(call, *request,
-                               tracked.Watch(ProgressWriter<v1::LoadModelResponse>(writer)),
-                               *response.mutable_model()));
-          writer.Write(response);
-          return absl::OkStatus();
-        });
-  }
-
-  grpc::ServerUnaryReactor* UnloadModel(grpc::CallbackServerContext* context,
-                                        const v1::UnloadModelRequest* request,
-                                        v1::UnloadModelResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      std::optional<Target> target;
-      if (!request->all()) {
-        ASSIGN_OR_RETURN(target, names().Resolve(call.caller(), request->model()));
-      } else if (!request->model().empty()) {
-        return Error(Reason::kInvalidRequest, "both `model` and `all` are set; set only one");
-      }
-      ASSIGN_OR_RETURN(const auto unloaded, core_.loader.Unload(target, call.cancellation()));
-      for (const std::string& name : unloaded) response->add_models(SendableText(name));
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* DeleteModel(grpc::CallbackServerContext* context,
-                                        const v1::DeleteModelRequest* request,
-                                        v1::DeleteModelResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      const auto aliases = names().aliases().Last();
-      if (const auto alias = aliases->find(WithoutOuterSpace(request->model()));
-          alias != aliases->end()) {
-        return Error(Reason::kInvalidRequest,
-                     "'{}' is an alias of {}; name that to remove its files, or remove the alias",
-                     alias->first, alias->second.model);
-      }
-      const auto unload = [&](std::string_view repo, const std::vector<std::string>& models) {
-        return core_.loader.UnloadIfIdle(repo, models, call.cancellation());
-      };
-      ASSIGN_OR_RETURN(const int64_t freed,
-                       core_.catalog.hub().Remove(request->model(), request->force(), unload));
-      core_.devices.ReleaseLeftovers();
-      response->set_freed_bytes(freed);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* SetAlias(grpc::CallbackServerContext* context,
-                                     const v1::SetAliasRequest* request,
-                                     v1::SetAliasResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      ASSIGN_OR_RETURN(const Alias alias, CheckAlias(call.caller(), request->alias()));
-      RETURN_IF_ERROR(names().aliases().Set(alias));
-      core_.loader.Reconsider();
-      DescribeAlias(alias, *response->mutable_alias());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* ListAliases(grpc::CallbackServerContext* context,
-                                        const v1::ListAliasesRequest* /*request*/,
-                                        v1::ListAliasesResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      const Caller& caller = call.caller();
-      ASSIGN_OR_RETURN(const auto aliases, names().aliases().Read());
-      for (const auto& [name, alias] : *aliases) {
-        v1::Alias& out = *response->add_aliases();
-        DescribeAlias(alias, out);
-        if (!names().MayName(caller, alias.model)) out.clear_model();
-        if (!names().MayName(caller, alias.options.draft_model)) out.clear_draft_model();
-      }
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* DeleteAlias(grpc::CallbackServerContext* context,
-                                        const v1::DeleteAliasRequest* request,
-                                        v1::DeleteAliasResponse* /*response*/) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
-      RETURN_IF_ERROR(names().aliases().Delete(request->name()));
-      core_.loader.Reconsider();
-      return absl::OkStatus();
-    });
+      : BlockingService(connection), core_(core) {
+    Serve(&ModelService::OnListModels);
+    Serve(&ModelService::OnGetModel);
+    Serve(&ModelService::OnPullModel);
+    Serve(&ModelService::OnLoadModel);
+    Serve(&ModelService::OnUnloadModel);
+    Serve(&ModelService::OnDeleteModel);
+    Serve(&ModelService::OnSetAlias);
+    Serve(&ModelService::OnListAliases);
+    Serve(&ModelService::OnDeleteAlias);
   }
 
  private:
+  absl::Status OnListModels(Call& call, const v1::ListModelsRequest& /*request*/,
+                            v1::ListModelsResponse& response) {
+    std::vector<ModelSummary> models = core_.catalog.List();
+    for (const LoadedModel& loaded : ListLoaded(core_, call.caller())) {
+      const auto is_it = [&](const ModelSummary& model) { return Serves(core_, loaded, model); };
+      if (std::ranges::none_of(models, is_it)) models.push_back(*loaded.model);
+    }
+    std::ranges::sort(models, {}, [](const ModelSummary& model) { return model.location.name; });
+    for (const ModelSummary& model : models) DescribeModel(core_, model, *response.add_models());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnGetModel(Call& call, const v1::GetModelRequest& request,
+                          v1::GetModelResponse& response) {
+    const Caller& caller = call.caller();
+    ASSIGN_OR_RETURN(const ModelSummary model, core_.catalog.Find(caller, request.model()));
+    DescribeFor(caller, request.model(), model, *response.mutable_model());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnPullModel(Call& call, const v1::PullModelRequest& request,
+                           StreamWriter<v1::PullModelResponse>& writer) {
+    const Caller& caller = call.caller();
+    TrackedRequest& tracked = core_.requests.Enter(call, {.model = request.model()});
+    ASSIGN_OR_RETURN(
+        const ModelSummary model,
+        core_.catalog.Pull(caller, request.model(),
+                           tracked.Watch(ProgressWriter<v1::PullModelResponse>(writer)),
+                           call.cancellation()));
+    v1::PullModelResponse response;
+    DescribeFor(caller, request.model(), model, *response.mutable_model());
+    writer.Write(response);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnLoadModel(Call& call, const v1::LoadModelRequest& request,
+                           StreamWriter<v1::LoadModelResponse>& writer) {
+    TrackedRequest& tracked = core_.requests.Enter(call, {.model = request.model()});
+    v1::LoadModelResponse response;
+    RETURN_IF_ERROR(Load(call, request,
+                         tracked.Watch(ProgressWriter<v1::LoadModelResponse>(writer)),
+                         *response.mutable_model()));
+    writer.Write(response);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnUnloadModel(Call& call, const v1::UnloadModelRequest& request,
+                             v1::UnloadModelResponse& response) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    std::optional<Target> target;
+    if (!request.all()) {
+      ASSIGN_OR_RETURN(target, names().Resolve(call.caller(), request.model()));
+    } else if (!request.model().empty()) {
+      return Error(Reason::kInvalidRequest, "both `model` and `all` are set; set only one");
+    }
+    ASSIGN_OR_RETURN(const auto unloaded, core_.loader.Unload(target, call.cancellation()));
+    for (const std::string& name : unloaded) response.add_models(SendableText(name));
+    return absl::OkStatus();
+  }
+
+  absl::Status OnDeleteModel(Call& call, const v1::DeleteModelRequest& request,
+                             v1::DeleteModelResponse& response) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    const auto aliases = names().aliases().Last();
+    if (const auto alias = aliases->find(WithoutOuterSpace(request.model()));
+        alias != aliases->end()) {
+      return Error(Reason::kInvalidRequest,
+                   "'{}' is an alias of {}; name that to remove its files, or remove the alias",
+                   alias->first, alias->second.model);
+    }
+    const auto unload = [&](std::string_view repo, const std::vector<std::string>& models) {
+      return core_.loader.UnloadIfIdle(repo, models, call.cancellation());
+    };
+    ASSIGN_OR_RETURN(const int64_t freed,
+                     core_.catalog.hub().Remove(request.model(), request.force(), unload));
+    core_.devices.ReleaseLeftovers();
+    response.set_freed_bytes(freed);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnSetAlias(Call& call, const v1::SetAliasRequest& request,
+                          v1::SetAliasResponse& response) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    ASSIGN_OR_RETURN(const Alias alias, CheckAlias(call.caller(), request.alias()));
+    RETURN_IF_ERROR(names().aliases().Set(alias));
+    core_.loader.Reconsider();
+    DescribeAlias(alias, *response.mutable_alias());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnListAliases(Call& call, const v1::ListAliasesRequest& /*request*/,
+                             v1::ListAliasesResponse& response) {
+    const Caller& caller = call.caller();
+    ASSIGN_OR_RETURN(const auto aliases, names().aliases().Read());
+    for (const auto& [name, alias] : *aliases) {
+      v1::Alias& out = *response.add_aliases();
+      DescribeAlias(alias, out);
+      if (!names().MayName(caller, alias.model)) out.clear_model();
+      if (!names().MayName(caller, alias.options.draft_model)) out.clear_draft_model();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OnDeleteAlias(Call& call, const v1::DeleteAliasRequest& request,
+                             v1::DeleteAliasResponse& /*response*/) {
+    RETURN_IF_ERROR(CheckAdmin(call.peer().uid));
+    RETURN_IF_ERROR(names().aliases().Delete(request.name()));
+    core_.loader.Reconsider();
+    return absl::OkStatus();
+  }
+
   [[nodiscard]] ModelNames& names() const { return core_.catalog.names(); }
 
   // A folder that the caller reached only through an alias goes by that.
@@ -250,7 +231,6 @@ class ModelService final : public v1::ModelService::CallbackService {
   }
 
   const Core& core_;
-  const Connection& connection_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@
 namespace anelmd {
 
 // How the daemon was started.
-struct Origin {
+struct Launch {
   std::filesystem::path socket, executable, config_file;
   std::string activated_by;
 };
@@ -30,7 +30,7 @@ struct Core {
   RequestRegistry& requests;
   StopSwitch& stop;
   const Settings& settings;
-  Origin origin;
+  Launch launch;
   std::chrono::steady_clock::time_point started = std::chrono::steady_clock::now();
 };
 

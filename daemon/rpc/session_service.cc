@@ -1,5 +1,5 @@
 #include "anelm/v1/session.grpc.pb.h"
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/blocking_service.h"
 #include "daemon/rpc/convert.h"
 #include "daemon/rpc/services.h"
 
@@ -36,132 +36,111 @@ absl::StatusOr<SessionPoint> PointFrom(const v1::SessionPoint& proto) {
                "the point is missing; give a message's id, a length or a number of turns");
 }
 
-class SessionService final : public v1::SessionService::CallbackService {
+class SessionService final : public BlockingService<v1::SessionService> {
  public:
   SessionService(const Core& core, const Connection& connection)
-      : core_(core), connection_(connection) {}
-
-  grpc::ServerUnaryReactor* CreateSession(grpc::CallbackServerContext* context,
-                                          const v1::CreateSessionRequest* request,
-                                          v1::CreateSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(NewSession session, RequestFrom(*request));
-      ASSIGN_OR_RETURN(const SessionInfo created,
-                       editor().Create(call.caller(), std::move(session), call.cancellation()));
-      Describe(call, created, *response->mutable_session());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* GetSession(grpc::CallbackServerContext* context,
-                                       const v1::GetSessionRequest* request,
-                                       v1::GetSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const SessionInfo session,
-                       sessions().Get(call.caller(), request->session()));
-      Describe(call, session, *response->mutable_session());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* ListSessions(grpc::CallbackServerContext* context,
-                                         const v1::ListSessionsRequest* request,
-                                         v1::ListSessionsResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) {
-      for (const SessionInfo& session : sessions().List(call.caller(), request->all_apps())) {
-        Summarize(call, session, *response->add_sessions());
-      }
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* DeleteSession(grpc::CallbackServerContext* context,
-                                          const v1::DeleteSessionRequest* request,
-                                          v1::DeleteSessionResponse* /*response*/) override {
-    return RunUnary(connection_, context, [=, this](Call& call) {
-      return editor().Delete(call.caller(), request->session());
-    });
-  }
-
-  grpc::ServerUnaryReactor* InterruptSession(grpc::CallbackServerContext* context,
-                                             const v1::InterruptSessionRequest* request,
-                                             v1::InterruptSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const bool interrupted,
-                       sessions().Interrupt(call.caller(), request->session()));
-      response->set_interrupted(interrupted);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* AppendSession(grpc::CallbackServerContext* context,
-                                          const v1::AppendSessionRequest* request,
-                                          v1::AppendSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      AppendRequest append{.session = request->session(),
-                           .wait = request->wait(),
-                           .request_id = request->request_id()};
-      ASSIGN_OR_RETURN(append.input, FromProto(request->input()));
-      ASSIGN_OR_RETURN(
-          append.priority,
-          FromProto(request->priority(), append.wait ? Priority::kNormal : Priority::kBackground));
-      // Only such an append computes within the call.
-      if (append.wait)
-        core_.requests.Enter(call, {.session = request->session(), .priority = append.priority});
-      ASSIGN_OR_RETURN(const EditResult result,
-                       editor().Append(call.caller(), std::move(append), call.cancellation()));
-      Summarize(call, result.session, *response->mutable_session());
-      for (const std::string& id : result.message_ids) response->add_message_ids(id);
-      for (const std::string& id : result.dropped_message_ids)
-        response->add_dropped_message_ids(id);
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* ForkSession(grpc::CallbackServerContext* context,
-                                        const v1::ForkSessionRequest* request,
-                                        v1::ForkSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ForkRequest asked{
-          request->session(), request->name(), {}, request->persistent(), request->model()};
-      if (request->has_point()) {
-        ASSIGN_OR_RETURN(asked.point, PointFrom(request->point()));
-      }
-      ASSIGN_OR_RETURN(const SessionInfo fork,
-                       editor().Fork(call.caller(), asked, call.cancellation()));
-      Summarize(call, fork, *response->mutable_session());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* RewindSession(grpc::CallbackServerContext* context,
-                                          const v1::RewindSessionRequest* request,
-                                          v1::RewindSessionResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(const SessionPoint point, PointFrom(request->point()));
-      ASSIGN_OR_RETURN(const SessionInfo session, editor().Rewind(call.caller(), request->session(),
-                                                                  point, call.cancellation()));
-      Summarize(call, session, *response->mutable_session());
-      return absl::OkStatus();
-    });
-  }
-
-  grpc::ServerUnaryReactor* ReplaceMessages(grpc::CallbackServerContext* context,
-                                            const v1::ReplaceMessagesRequest* request,
-                                            v1::ReplaceMessagesResponse* response) override {
-    return RunUnary(connection_, context, [=, this](Call& call) -> absl::Status {
-      ASSIGN_OR_RETURN(ChatInput chat, FromProto(request->messages(), nullptr));
-      ReplaceRequest asked{request->session(), request->first_message_id(),
-                           request->last_message_id(), std::move(chat.messages)};
-      ASSIGN_OR_RETURN(const EditResult result,
-                       editor().Replace(call.caller(), std::move(asked), call.cancellation()));
-      Summarize(call, result.session, *response->mutable_session());
-      for (const std::string& id : result.message_ids) response->add_message_ids(id);
-      return absl::OkStatus();
-    });
+      : BlockingService(connection), core_(core) {
+    Serve(&SessionService::OnCreateSession);
+    Serve(&SessionService::OnGetSession);
+    Serve(&SessionService::OnListSessions);
+    Serve(&SessionService::OnDeleteSession);
+    Serve(&SessionService::OnInterruptSession);
+    Serve(&SessionService::OnAppendSession);
+    Serve(&SessionService::OnForkSession);
+    Serve(&SessionService::OnRewindSession);
+    Serve(&SessionService::OnReplaceMessages);
   }
 
  private:
+  absl::Status OnCreateSession(Call& call, const v1::CreateSessionRequest& request,
+                               v1::CreateSessionResponse& response) {
+    ASSIGN_OR_RETURN(NewSession session, RequestFrom(request));
+    ASSIGN_OR_RETURN(const SessionInfo created,
+                     editor().Create(call.caller(), std::move(session), call.cancellation()));
+    Describe(call, created, *response.mutable_session());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnGetSession(Call& call, const v1::GetSessionRequest& request,
+                            v1::GetSessionResponse& response) {
+    ASSIGN_OR_RETURN(const SessionInfo session, sessions().Get(call.caller(), request.session()));
+    Describe(call, session, *response.mutable_session());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnListSessions(Call& call, const v1::ListSessionsRequest& request,
+                              v1::ListSessionsResponse& response) {
+    for (const SessionInfo& session : sessions().List(call.caller(), request.all_apps())) {
+      Summarize(call, session, *response.add_sessions());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status OnDeleteSession(Call& call, const v1::DeleteSessionRequest& request,
+                               v1::DeleteSessionResponse& /*response*/) {
+    return editor().Delete(call.caller(), request.session());
+  }
+
+  absl::Status OnInterruptSession(Call& call, const v1::InterruptSessionRequest& request,
+                                  v1::InterruptSessionResponse& response) {
+    ASSIGN_OR_RETURN(const bool interrupted,
+                     sessions().Interrupt(call.caller(), request.session()));
+    response.set_interrupted(interrupted);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnAppendSession(Call& call, const v1::AppendSessionRequest& request,
+                               v1::AppendSessionResponse& response) {
+    AppendRequest append{
+        .session = request.session(), .wait = request.wait(), .request_id = request.request_id()};
+    ASSIGN_OR_RETURN(append.input, FromProto(request.input()));
+    ASSIGN_OR_RETURN(
+        append.priority,
+        FromProto(request.priority(), append.wait ? Priority::kNormal : Priority::kBackground));
+    // Only such an append computes within the call.
+    if (append.wait)
+      core_.requests.Enter(call, {.session = request.session(), .priority = append.priority});
+    ASSIGN_OR_RETURN(const EditResult result,
+                     editor().Append(call.caller(), std::move(append), call.cancellation()));
+    Summarize(call, result.session, *response.mutable_session());
+    for (const std::string& id : result.message_ids) response.add_message_ids(id);
+    for (const std::string& id : result.dropped_message_ids) response.add_dropped_message_ids(id);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnForkSession(Call& call, const v1::ForkSessionRequest& request,
+                             v1::ForkSessionResponse& response) {
+    ForkRequest asked{request.session(), request.name(), {}, request.persistent(), request.model()};
+    if (request.has_point()) {
+      ASSIGN_OR_RETURN(asked.point, PointFrom(request.point()));
+    }
+    ASSIGN_OR_RETURN(const SessionInfo fork,
+                     editor().Fork(call.caller(), asked, call.cancellation()));
+    Summarize(call, fork, *response.mutable_session());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnRewindSession(Call& call, const v1::RewindSessionRequest& request,
+                               v1::RewindSessionResponse& response) {
+    ASSIGN_OR_RETURN(const SessionPoint point, PointFrom(request.point()));
+    ASSIGN_OR_RETURN(const SessionInfo session,
+                     editor().Rewind(call.caller(), request.session(), point, call.cancellation()));
+    Summarize(call, session, *response.mutable_session());
+    return absl::OkStatus();
+  }
+
+  absl::Status OnReplaceMessages(Call& call, const v1::ReplaceMessagesRequest& request,
+                                 v1::ReplaceMessagesResponse& response) {
+    ASSIGN_OR_RETURN(ChatInput chat, FromProto(request.messages(), nullptr));
+    ReplaceRequest asked{request.session(), request.first_message_id(), request.last_message_id(),
+                         std::move(chat.messages)};
+    ASSIGN_OR_RETURN(const EditResult result,
+                     editor().Replace(call.caller(), std::move(asked), call.cancellation()));
+    Summarize(call, result.session, *response.mutable_session());
+    for (const std::string& id : result.message_ids) response.add_message_ids(id);
+    return absl::OkStatus();
+  }
+
   void Summarize(const Call& call, const SessionInfo& session, v1::Session& out) const {
     out.set_id(session.id);
     out.set_name(session.name);
@@ -195,7 +174,6 @@ class SessionService final : public v1::SessionService::CallbackService {
   [[nodiscard]] SessionEditor& editor() const { return core_.conversations.editor(); }
 
   const Core& core_;
-  const Connection& connection_;
 };
 
 }  // namespace

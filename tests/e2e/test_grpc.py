@@ -87,6 +87,7 @@ def test_a_bad_request_gets_a_code_a_reason_and_a_remedy(api, pb, change, code, 
 def test_a_string_that_is_not_utf8_is_refused_and_not_logged(daemon, api):
     tokenize = api.channel.unary_unary("/anelm.v1.InferenceService/Tokenize")
     error = failure_of(lambda: tokenize(field(2, field(2, b"Secret\xff")), timeout=TIMEOUT))
-    assert error.code() != grpc.StatusCode.UNAVAILABLE
+    assert reason_of(error) == "INVALID_REQUEST"
+    assert "UTF-8" in error.details()
     assert "Secret" not in daemon.log()
     daemon.json("status")

@@ -18,7 +18,7 @@
 #include "anelm/v1/inference.grpc.pb.h"
 #include "daemon/base/files.h"
 #include "daemon/base/units.h"
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/blocking_service.h"
 
 // A service whose bodies a test supplies, and a client for it.
 namespace anelmd::toy {
@@ -71,32 +71,28 @@ struct Script {
   std::atomic<int> services = 0;
 };
 
-class ToyService final : public InferenceService::CallbackService {
+class ToyService final : public BlockingService<InferenceService> {
  public:
   ToyService(const Connection& connection, Script& script)
-      : connection_(connection), script_(script) {
+      : BlockingService(connection), script_(script) {
     ++script_.services;
+    Serve(&ToyService::OnTokenize);
+    Serve(&ToyService::OnGenerate);
   }
   ~ToyService() override { --script_.services; }
 
-  grpc::ServerUnaryReactor* Tokenize(grpc::CallbackServerContext* context, const TokenizeRequest*,
-                                     TokenizeResponse* response) override {
-    return RunUnary(connection_, context,
-                    [=, this](Call& call) { return script_.unary(call, *response); });
-  }
-
-  grpc::ServerWriteReactor<GenerateResponse>* Generate(grpc::CallbackServerContext* context,
-                                                       const GenerateRequest*) override {
-    return RunStream<GenerateResponse>(connection_, context, [this](Call& call, Writer& writer) {
-      ++script_.open_streams;
-      absl::Status status = script_.stream(call, writer);
-      --script_.open_streams;
-      return status;
-    });
-  }
-
  private:
-  const Connection& connection_;
+  absl::Status OnTokenize(Call& call, const TokenizeRequest&, TokenizeResponse& response) {
+    return script_.unary(call, response);
+  }
+
+  absl::Status OnGenerate(Call& call, const GenerateRequest&, Writer& writer) {
+    ++script_.open_streams;
+    absl::Status status = script_.stream(call, writer);
+    --script_.open_streams;
+    return status;
+  }
+
   Script& script_;
 };
 

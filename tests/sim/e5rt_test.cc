@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <fstream>
 #include <future>
 #include <thread>
@@ -165,6 +166,7 @@ TEST_F(E5rt, Rule4BuffersArePoisonedAndWatched) {
 TEST_F(E5rtDeathTest, Rule4AGuardPageFollowsEachBuffer) {
   const auto overrun = [&] {
     ReadyToDie();
+    std::signal(SIGSEGV, SIG_DFL);  // or a sanitizer would report it
     const int64_t page = sysconf(_SC_PAGESIZE);
     static_cast<volatile Half*>(Data(Allocate(page)))[page / 2] = 0;
   };

@@ -12,7 +12,8 @@ constexpr const char* kFaultPayload = "anelm/ane-fault";
 absl::Status DeviceError(Fault fault, std::string_view message) {
   absl::Status status =
       MakeError(fault == Fault::kNoSlot ? Reason::kLimitExceeded : Reason::kBackendFailed, message);
-  status.SetPayload(kFaultPayload, absl::Cord(std::string(1, static_cast<char>(fault))));
+  const char byte = static_cast<char>(fault);
+  status.SetPayload(kFaultPayload, absl::Cord(absl::string_view(&byte, 1)));
   return status;
 }
 
