@@ -62,8 +62,9 @@ bool ReplyParser::BeginsCalls(TokenId token) const {
 void ReplyParser::Emit(std::string_view text, ReplyDelta& out) {
   if (thinking()) return Think(text, out);
   if (phase_ == Phase::kCalls) return call_reader_.Push(text, out);
-  if (phase_ == Phase::kOpening && IsBlank(text)) {
+  if (phase_ == Phase::kOpening) {
     held_ += text;
+    if (!IsBlank(text)) OpenAnswer(out);
     return;
   }
   if (phase_ == Phase::kAfterThought) {
@@ -75,6 +76,11 @@ void ReplyParser::Emit(std::string_view text, ReplyDelta& out) {
   }
   phase_ = Phase::kAnswer;
   Answer(text, out);
+}
+
+void ReplyParser::OpenAnswer(ReplyDelta& out) {
+  phase_ = Phase::kAnswer;
+  Answer(std::exchange(held_, {}), out);
 }
 
 void ReplyParser::Think(std::string_view text, ReplyDelta& out) {
@@ -111,8 +117,8 @@ std::string ReplyParser::HoldSpace(std::string_view text) {
 }
 
 void ReplyParser::Finish(ReplyDelta& out) {
-  if (phase_ == Phase::kOpening) phase_ = Phase::kAnswer;
   may_be_bare_call_ = false;
+  if (phase_ == Phase::kOpening) OpenAnswer(out);
   Emit(decoder_.Finish(), out);
   if (phase_ == Phase::kAnswer) out.text += std::exchange(held_, {}) + stop_matcher_.Finish();
 }

@@ -44,6 +44,8 @@ class ReplyParser {
   }
   [[nodiscard]] bool BeginsCalls(TokenId token) const;
   void Emit(std::string_view text, ReplyDelta& out);
+  // No thought came, so what was held for one begins the answer.
+  void OpenAnswer(ReplyDelta& out);
   void Think(std::string_view text, ReplyDelta& out);
   void Answer(std::string_view text, ReplyDelta& out);
   // Holds back the white space at the end of `text`, and gives the rest with what was held before.

@@ -28,7 +28,8 @@ endif()
 if(ANELM_SANITIZE)
   add_compile_options(-fsanitize=${ANELM_SANITIZE} -fno-sanitize-recover=all
     -fno-omit-frame-pointer -g1)
-  add_link_options(-fsanitize=${ANELM_SANITIZE})
+  # Our C programs load C++ libraries, which need the sanitizers' runtime for C++.
+  add_link_options(-fsanitize=${ANELM_SANITIZE} $<$<LINK_LANG_AND_ID:C,Clang>:--driver-mode=g++>)
 endif()
 
 find_program(ANELM_CCACHE ccache)
