@@ -96,8 +96,7 @@ def outlive_two_idle_daemons(activated):
 
 
 def worker_of(daemon):
-    threads = Path(f"/proc/{daemon.process.pid}/task").iterdir()
-    (worker,) = [pid for thread in threads for pid in (thread / "children").read_text().split()]
+    (worker,) = subprocess.check_output(["pgrep", "-P", str(daemon.process.pid)]).split()
     return int(worker)
 
 
