@@ -8,7 +8,7 @@ debian_build_packages=(
   libcpp-httplib-dev libsqlite3-dev libxxhash-dev libyaml-cpp-dev libzip-dev
   protobuf-compiler protobuf-compiler-grpc
 )
-debian_test_packages=(libgmock-dev libgtest-dev libsimde-dev zsh)
+debian_test_packages=(libgmock-dev libgtest-dev libsimde-dev procps zsh)
 debian_packing_packages=(dpkg-dev file patchelf)
 
 # macOS itself has libcurl, libedit and SQLite.
