@@ -26,6 +26,12 @@ def wait_until(condition, timeout=TIMEOUT):
     return value
 
 
+def children_of(pid):
+    found = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
+    assert found.returncode in (0, 1), found.stderr  # 1 means that there is none
+    return [int(child) for child in found.stdout.split()]
+
+
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, check=False)
     return state.stdout.strip()[:1] not in (b"", b"Z")

@@ -6,7 +6,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from harness import REPOSITORY
+from harness import REPOSITORY, TIMEOUT
 
 SERVICES = {"admin": "Admin", "inference": "Inference", "model": "Model", "session": "Session"}
 
@@ -73,3 +73,18 @@ def endless_request(pb, model, **fields):
     return pb.GenerateRequest(
         model=str(model), input={"text": "Hi"}, max_tokens=1_000_000, sampling=sampling, **fields
     )
+
+
+def field(number, data):
+    """A string or a message in Protobuf's wire format."""
+    head, size = [number << 3 | 2], len(data)
+    while size >= 128:
+        head.append(size & 127 | 128)
+        size >>= 7
+    return bytes([*head, size]) + data
+
+
+def raw_call(api, method):
+    """A method of InferenceService that takes and gives bytes."""
+    call = api.channel.unary_unary(f"/anelm.v1.InferenceService/{method}")
+    return lambda request: call(request, timeout=TIMEOUT)

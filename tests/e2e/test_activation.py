@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from activation import ACTIVATOR, ActivatedDaemon
-from harness import ANELMD, BUILD, TIMEOUT, wait_until
+from harness import ANELMD, BUILD, TIMEOUT, children_of, wait_until
 from stubs import endless_request, reason_of
 from tiny import MODEL
 
@@ -96,8 +96,8 @@ def outlive_two_idle_daemons(activated):
 
 
 def worker_of(daemon):
-    (worker,) = subprocess.check_output(["pgrep", "-P", str(daemon.process.pid)]).split()
-    return int(worker)
+    (worker,) = children_of(daemon.process.pid)
+    return worker
 
 
 def test_the_daemon_serves_the_given_socket_and_leaves_it_as_it_was(activated):

@@ -4,19 +4,13 @@ import re
 
 import pytest
 from harness import REPOSITORY, TIMEOUT
-from stubs import failure_of, reason_of
+from stubs import failure_of, field, raw_call, reason_of
 from tiny import MODEL
 
 grpc = pytest.importorskip("grpc")
 
 PROTOS = "".join(path.read_text() for path in REPOSITORY.glob("proto/anelm/v1/*.proto"))
 NAMES = [f"anelm.v1.{name}" for name in re.findall(r"^service (\w+)", PROTOS, re.MULTILINE)]
-
-
-def field(number, data):
-    """A short string or message in Protobuf's wire format."""
-    assert len(data) < 128
-    return bytes([number << 3 | 2, len(data)]) + data
 
 
 def test_the_standard_health_service_knows_each_service(api):
@@ -85,8 +79,8 @@ def test_a_bad_request_gets_a_code_a_reason_and_a_remedy(api, pb, change, code, 
 
 
 def test_a_string_that_is_not_utf8_is_refused_and_not_logged(daemon, api):
-    tokenize = api.channel.unary_unary("/anelm.v1.InferenceService/Tokenize")
-    error = failure_of(lambda: tokenize(field(2, field(2, b"Secret\xff")), timeout=TIMEOUT))
+    tokenize = raw_call(api, "Tokenize")
+    error = failure_of(lambda: tokenize(field(2, field(2, b"Secret\xff"))))
     assert reason_of(error) == "INVALID_REQUEST"
     assert "UTF-8" in error.details()
     assert "Secret" not in daemon.log()

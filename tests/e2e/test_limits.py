@@ -8,7 +8,7 @@ import pytest
 from harness import MODELS, TIMEOUT
 from replies import chat, message, tool
 from scripted import scripted_model
-from stubs import failure_of, reason_of
+from stubs import failure_of, field, raw_call, reason_of
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -113,22 +113,8 @@ def test_the_largest_requests_are_refused_in_bounded_memory(ask, new_daemon):
     assert peak_bytes(daemon) < 512 * MIB
 
 
-def delimited(number, data):
-    """A string or a message in Protobuf's wire format."""
-    head, size = [number << 3 | 2], len(data)
-    while size >= 128:
-        head.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*head, size]) + data
-
-
-def raw_call(api, method):
-    call = api.channel.unary_unary(f"/anelm.v1.InferenceService/{method}")
-    return lambda request: call(request, timeout=TIMEOUT)
-
-
 def test_fields_are_counted_but_for_token_ids(pb, api):
-    detokenize, model = raw_call(api, "Detokenize"), delimited(1, bytes(MODELS / "smollm2"))
+    detokenize, model = raw_call(api, "Detokenize"), field(1, bytes(MODELS / "smollm2"))
     unknown, unpacked_id = b"\x78\x00", b"\x10\x41"
     one = pb.DetokenizeResponse.FromString(detokenize(model + unpacked_id)).text
     most = model + unknown * (MIB - 1) + unpacked_id * 1000
@@ -141,7 +127,7 @@ def test_fields_are_counted_but_for_token_ids(pb, api):
 @pytest.mark.parametrize("size", [0, 3 * MIB])
 @pytest.mark.parametrize("end", [b"\x12\x05a", b"\x12\x01\x0a", b"\x00", b"\x0f", b"\x78"])
 def test_a_malformed_request_is_called_so_whatever_its_size(api, size, end):
-    error = failure_of(lambda: raw_call(api, "Tokenize")(delimited(1, b"m" * size) + end))
+    error = failure_of(lambda: raw_call(api, "Tokenize")(field(1, b"m" * size) + end))
     assert reason_of(error) == "INVALID_REQUEST"
     assert "no well-formed anelm.v1.TokenizeRequest" in error.details()
 
@@ -151,9 +137,9 @@ def test_a_malformed_request_is_called_so_whatever_its_size(api, size, end):
 def test_a_request_of_empty_fields_is_refused_in_bounded_memory(connect, new_daemon):
     daemon = new_daemon()
     for count in (MIB - 2, 7 * MIB):
-        messages, parts = delimited(1, b"") * count, delimited(1, delimited(3, b"") * (count - 1))
+        messages, parts = field(1, b"") * count, field(1, field(3, b"") * (count - 1))
         for content in (messages, parts):
-            request = delimited(2, delimited(1, content))
+            request = field(2, field(1, content))
             error = failure_of(lambda r=request: raw_call(connect(daemon), "Tokenize")(r))
             assert reason_of(error) == "INVALID_REQUEST"
     assert peak_bytes(daemon) < 512 * MIB

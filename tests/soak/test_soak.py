@@ -20,7 +20,7 @@ from pathlib import Path
 import clients
 import pytest
 from bundles import STAND_IN
-from harness import BUILD, Daemon, wait_until
+from harness import BUILD, Daemon, children_of, wait_until
 
 pytest.importorskip("grpc_tools", reason="needs grpcio and grpcio-tools")
 import stubs
@@ -31,13 +31,6 @@ CLIENTS = 32
 LONGEST_THINK = 1.5
 # Before this, caches and pools are still filling.
 SECONDS_TO_JUDGE_LEVELS = 600
-
-
-def children_of(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    for file in lists:
-        with contextlib.suppress(OSError):
-            yield from map(int, file.read_text().split())
 
 
 def levels_of(pid):
@@ -67,7 +60,7 @@ def make_trouble(daemon, talks, counts):
         elif choice < 0.2:
             daemon.ctl("unload", chance.choice(list(PLACES)))
             counts["unloads"] += 1
-        elif choice < 0.4 and (workers := list(children_of(daemon.process.pid))):
+        elif choice < 0.4 and (workers := children_of(daemon.process.pid)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(chance.choice(workers), signal.SIGKILL)
                 counts["worker kills"] += 1
