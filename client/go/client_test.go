@@ -51,9 +51,9 @@ func failsWith(t *testing.T, err, want error, message string) {
 	}
 }
 
-func contents(messages []anelm.Message) (all []string) {
+func texts(messages []anelm.Message) (all []string) {
 	for _, message := range messages {
-		all = append(all, message.Content)
+		all = append(all, message.Text)
 	}
 	return all
 }
@@ -63,7 +63,7 @@ func TestAReplyCopiesItsInputAndRunsOnce(t *testing.T) {
 	session := must(client.CreateSession(ctx, chat, nil))
 	messages := anelm.Messages{anelm.UserMessage("Hello")}
 	reply := session.Send(ctx, messages, nil)
-	messages[0].Content = "Ramble"
+	messages[0].Text = "Ramble"
 	for range reply.Deltas() {
 		failsWith(t, errorOf(reply.Wait()), anelm.ErrInvalidRequest, "after the loop")
 	}
@@ -71,7 +71,7 @@ func TestAReplyCopiesItsInputAndRunsOnce(t *testing.T) {
 		t.Errorf("a second loop gave %v, %v", delta, err)
 	}
 	equal(t, must(reply.Wait()).Message, anelm.AssistantMessage("Hi there!"))
-	equal(t, contents(must(session.Get(ctx)).Messages), []string{"Hello", "Hi there!"})
+	equal(t, texts(must(session.Get(ctx)).Messages), []string{"Hello", "Hi there!"})
 }
 
 func TestATurnMayFollowACancelAtOnce(t *testing.T) {
@@ -136,7 +136,7 @@ func TestAToolLoopReportsItsMessagesAndGivesResultsAsJSON(t *testing.T) {
 	options := &anelm.ToolLoopOptions{OnMessage: func(m anelm.Message) { messages = append(messages, m) }}
 	options.ToolUse.Name = "weather"
 	must(client.RunTools(ctx, chat, anelm.Text("umbrella"), []anelm.Tool{weather}, options).Wait())
-	equal(t, contents(messages), []string{"", `["<5°","raining in Oslo"]`, "Take one."})
+	equal(t, texts(messages), []string{"", `["<5°","raining in Oslo"]`, "Take one."})
 	equal(t, messages[1].ToolCallID, messages[0].ToolCalls[0].ID)
 }
 
@@ -162,9 +162,9 @@ func TestMessagesCanBeReplacedAndAForkStartsAtAPoint(t *testing.T) {
 	session := must(client.CreateSession(ctx, chat, &anelm.SessionOptions{System: "Be brief."}))
 	id := must(session.Send(ctx, hello, nil).Wait()).MessageID
 	must(session.ReplaceMessages(ctx, anelm.MessageRange{FirstID: id}, anelm.AssistantMessage("Hi.")))
-	equal(t, contents(must(session.Get(ctx)).Messages), []string{"Be brief.", "Hello", "Hi."})
+	equal(t, texts(must(session.Get(ctx)).Messages), []string{"Be brief.", "Hello", "Hi."})
 	fork := must(session.Fork(ctx, &anelm.ForkOptions{Point: anelm.AtLength(1)}))
-	equal(t, contents(must(fork.Get(ctx)).Messages), []string{"Be brief."})
+	equal(t, texts(must(fork.Get(ctx)).Messages), []string{"Be brief."})
 }
 
 func TestATokenSessionTakesTextAsRaw(t *testing.T) {

@@ -16,7 +16,7 @@ const (
 // Message is one entry of a conversation. A control token's spelling in it stays plain text.
 type Message struct {
 	Role       Role
-	Content    string
+	Text       string
 	Reasoning  string // the assistant's thought, without its markers
 	ToolCalls  []ToolCall
 	Name       string // the speaker's or the tool's, for templates that show it
@@ -33,17 +33,17 @@ type ToolCall struct {
 }
 
 // SystemMessage gives standing instructions.
-func SystemMessage(content string) Message { return Message{Role: RoleSystem, Content: content} }
+func SystemMessage(text string) Message { return Message{Role: RoleSystem, Text: text} }
 
 // UserMessage is what the person or the app says.
-func UserMessage(content string) Message { return Message{Role: RoleUser, Content: content} }
+func UserMessage(text string) Message { return Message{Role: RoleUser, Text: text} }
 
 // AssistantMessage is what the model said.
-func AssistantMessage(content string) Message { return Message{Role: RoleAssistant, Content: content} }
+func AssistantMessage(text string) Message { return Message{Role: RoleAssistant, Text: text} }
 
 // ToolMessage answers a call.
-func ToolMessage(call ToolCall, content string) Message {
-	return Message{Role: RoleTool, Content: content, Name: call.Name, ToolCallID: call.ID}
+func ToolMessage(call ToolCall, text string) Message {
+	return Message{Role: RoleTool, Text: text, Name: call.Name, ToolCallID: call.ID}
 }
 
 func toMessages(messages []Message) ([]*v1.Message, error) {
@@ -64,8 +64,8 @@ func toParts(message Message) (parts []*v1.Part) {
 	if message.Reasoning != "" {
 		parts = append(parts, &v1.Part{Kind: &v1.Part_Reasoning{Reasoning: message.Reasoning}})
 	}
-	if message.Content != "" || len(message.ToolCalls) == 0 {
-		parts = append(parts, &v1.Part{Kind: &v1.Part_Text{Text: message.Content}})
+	if message.Text != "" || len(message.ToolCalls) == 0 {
+		parts = append(parts, &v1.Part{Kind: &v1.Part_Text{Text: message.Text}})
 	}
 	for _, call := range message.ToolCalls {
 		call := &v1.ToolCall{Id: call.ID, Name: call.Name, ArgumentsJson: call.ArgumentsJSON}
@@ -77,7 +77,7 @@ func toParts(message Message) (parts []*v1.Part) {
 func fromMessage(m *v1.Message) Message {
 	message := Message{Role: fromEnum[Role](m.Role), Name: m.Name, ToolCallID: m.ToolCallId, ID: m.Id}
 	for _, part := range m.Parts {
-		message.Content += part.GetText()
+		message.Text += part.GetText()
 		message.Reasoning += part.GetReasoning()
 		if call := part.GetToolCall(); call != nil {
 			message.ToolCalls = append(message.ToolCalls, ToolCall{call.Id, call.Name, call.ArgumentsJson})

@@ -94,7 +94,7 @@ func (c *collector) finish(replyStart string, r *v1.GenerateResult) *GenerateRes
 		ToolCalls: c.toolCalls,
 		Logprobs:  c.logprobs,
 		Message: Message{
-			Role: RoleAssistant, Content: replyStart + text, Reasoning: reasoning, ToolCalls: c.toolCalls,
+			Role: RoleAssistant, Text: replyStart + text, Reasoning: reasoning, ToolCalls: c.toolCalls,
 		},
 		FinishReason: fromEnum[FinishReason](r.FinishReason),
 		Stop:         r.Stop,

@@ -78,8 +78,11 @@ func (s *Session) Append(ctx context.Context, input Input, options *AppendOption
 	return &SessionChange{fromSession(response.Session), response.MessageIds, response.DroppedMessageIds}, nil
 }
 
-// Rewind drops all after the point.
+// Rewind drops all after the point. Without one, it takes back the last turn.
 func (s *Session) Rewind(ctx context.Context, point SessionPoint) (*SessionSummary, error) {
+	if point == nil {
+		point = TurnsBack(1)
+	}
 	request := &v1.RewindSessionRequest{Session: s.id, Point: toPoint(point)}
 	response, err := unary[v1.RewindSessionResponse](ctx, s.transport, request)
 	if err != nil {

@@ -51,7 +51,7 @@ func (r *GenerateResult) Parse(target any) error {
 	if cause := r.whyIncomplete(); cause != "" {
 		return fail(ErrIncompleteOutput, "the reply ended before its value was whole: %s", cause)
 	}
-	if err := json.Unmarshal([]byte(r.Message.Content), target); err != nil {
+	if err := json.Unmarshal([]byte(r.Message.Text), target); err != nil {
 		return fail(ErrInvalidOutput, "the reply does not fit %T (%v); ask with a schema that does", target, err)
 	}
 	return nil

@@ -68,7 +68,7 @@ func seeError(key string, err error) {
 }
 
 func seeTexts(key string, session *anelm.Session) {
-	seeEach(key, must(session.Get(ctx)).Messages, func(m anelm.Message) any { return m.Content })
+	seeEach(key, must(session.Get(ctx)).Messages, func(m anelm.Message) any { return m.Text })
 }
 
 func seeRoles(session *anelm.Session) {

@@ -129,7 +129,7 @@ var scenarios = map[string]func(){
 	},
 	"rewind": func() {
 		session := sessionAfter("chat", "First", "Second")
-		must(session.Rewind(ctx, anelm.TurnsBack(1)))
+		must(session.Rewind(ctx, nil))
 		seeTexts("texts", session)
 	},
 	"append": func() {
