@@ -60,6 +60,12 @@ TEST(TypedTest, TheSchemaHasTheMembersInTheirOrder) {
             R"({"type":"array","items":{"anyOf":[{"type":"number"},{"type":"null"}]}})");
 }
 
+TEST(TypedTest, AConstraintOfOnesOwnTakesThePlaceOfTheTypes) {
+  EXPECT_EQ(std::get<JsonSchema>(HeldTo<bool>().constraint).json, R"({"type":"boolean"})");
+  const GenerateOptions own = HeldTo<bool>({.constraint = Regex{"true"}});
+  EXPECT_EQ(std::get<Regex>(own.constraint).pattern, "true");
+}
+
 TEST(TypedTest, NestedValuesAreRead) {
   const auto order = ParseAs<Order>(
       R"({"items": [{"size": "large", "count": 3.0}], "note": null, "paid": true, "more": 1})");

@@ -187,6 +187,11 @@ def test_any_type_that_pydantic_reads_is_a_schema(client, model):
         client.extract(model, "Numbers", {"type": "array"})
 
 
+def test_a_constraint_of_ones_own_takes_the_place_of_the_types(client, model):
+    assert client.extract(model, "Numbers", list[int], choices=["[7]"]) == [7]
+    assert client.extract(model, "Numbers", list[int], schema={"const": [8]}) == [8]
+
+
 def test_a_validator_may_refuse_a_reply(client, model):
     class Bare(Tree):
         @pydantic.field_validator("name")

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "anelm/client.h"
@@ -128,21 +129,27 @@ T ParseAs(std::string_view json) {
 // The reply's text, with its start; kIncompleteOutput unless the model itself ended it.
 std::string WholeText(const GenerateResult& result);
 
+// `options` with the schema of T, unless they have a constraint of their own.
+template <typename T>
+GenerateOptions HeldTo(GenerateOptions options = {}) {
+  if (std::holds_alternative<std::monostate>(options.constraint))
+    options.constraint = SchemaOf<T>();
+  return options;
+}
+
 // Asks for a T, and waits for it. The model does not see the schema, so say in `input` what you
-// want. To stream too, set the constraint yourself, and then ParseAs<T>(WholeText(reply.Wait())).
+// want. To stream too, ask with HeldTo<T>(), and then ParseAs<T>(WholeText(reply.Wait())).
 template <typename T>
 T Extract(const Client& client, std::string_view model, const Input& input,
-          GenerateOptions options = {}, const CallOptions& call = {}) {
-  options.constraint = SchemaOf<T>();
-  return ParseAs<T>(WholeText(client.Generate(model, input, options, call).Wait()));
+          const GenerateOptions& options = {}, const CallOptions& call = {}) {
+  return ParseAs<T>(WholeText(client.Generate(model, input, HeldTo<T>(options), call).Wait()));
 }
 
 // The same as a turn, which stays in the session even if it is kIncompleteOutput.
 template <typename T>
-T Extract(const Session& session, const Input& input, GenerateOptions options = {},
+T Extract(const Session& session, const Input& input, const GenerateOptions& options = {},
           const CallOptions& call = {}) {
-  options.constraint = SchemaOf<T>();
-  return ParseAs<T>(WholeText(session.Send(input, options, call).Wait()));
+  return ParseAs<T>(WholeText(session.Send(input, HeldTo<T>(options), call).Wait()));
 }
 
 }  // namespace anelm

@@ -40,10 +40,12 @@ def check_keywords(given: Mapping[str, object], allowed: Any) -> None:
         raise TypeError(f"unexpected keyword argument {key!r}; {advice}")
 
 
-def checked_type(kind: object) -> object:
+def hold_to_type(options: ReplyOptions, kind: object) -> None:
+    """Gives `options` the schema of `kind`, unless they have a constraint of their own."""
     if kind is None or isinstance(kind, str | Mapping):
         raise TypeError("extract() takes a type; for a JSON Schema, ask for a reply with `schema=`")
-    return kind
+    if _constraint(options) is None:
+        options["schema"] = kind
 
 
 def label(field: str, value: str | None) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self, TypeVar, Unpack
 
 from anelm._calls import ClientCalls, SessionCalls
-from anelm._encode import checked_type
+from anelm._encode import hold_to_type
 from anelm._plan import Plan, Run
 from anelm._transport import Transport
 from anelm.inputs import Input, MessageLike, ModelName, Tokens
@@ -113,7 +113,7 @@ class AsyncSession:
         self, input: Input | None, kind: type[T], **options: Unpack[TurnOptions]
     ) -> T:
         """As send(), for a value of a type. The model does not see the type: say what you want."""
-        options["schema"] = checked_type(kind)
+        hold_to_type(options, kind)
         result = await self.send(input, **options)
         return result.parse(kind)
 
@@ -227,7 +227,7 @@ class AsyncClient:
         self, model: ModelName, input: Input, kind: type[T], **options: Unpack[GenerateOptions]
     ) -> T:
         """As generate(), for a value of a type. The model does not see it: say what you want."""
-        options["schema"] = checked_type(kind)
+        hold_to_type(options, kind)
         result = await self.generate(model, input, **options)
         return result.parse(kind)
 

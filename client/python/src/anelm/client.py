@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Self, TypeVar, Unpack
 
 from anelm._calls import ClientCalls, SessionCalls
-from anelm._encode import checked_type
+from anelm._encode import hold_to_type
 from anelm._plan import Plan, Run
 from anelm._transport import Transport
 from anelm.inputs import Input, MessageLike, ModelName, Tokens
@@ -109,7 +109,7 @@ class Session:
 
     def extract(self, input: Input | None, kind: type[T], **options: Unpack[TurnOptions]) -> T:
         """As send(), for a value of a type. The model does not see the type: say what you want."""
-        options["schema"] = checked_type(kind)
+        hold_to_type(options, kind)
         result = self.send(input, **options)
         return result.parse(kind)
 
@@ -215,7 +215,7 @@ class Client:
         self, model: ModelName, input: Input, kind: type[T], **options: Unpack[GenerateOptions]
     ) -> T:
         """As generate(), for a value of a type. The model does not see it: say what you want."""
-        options["schema"] = checked_type(kind)
+        hold_to_type(options, kind)
         result = self.generate(model, input, **options)
         return result.parse(kind)
 
