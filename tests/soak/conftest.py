@@ -6,4 +6,4 @@ from pathlib import Path
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
-pytest.register_assert_rewrite("harness", "clients", "talker")
+pytest.register_assert_rewrite("harness", "clients", "levels", "talker")

@@ -8,7 +8,6 @@ import contextlib
 import os
 import random
 import signal
-import statistics
 import sys
 import tempfile
 import threading
@@ -21,6 +20,7 @@ import clients
 import pytest
 from bundles import STAND_IN
 from harness import BUILD, Daemon, children_of, wait_until
+from levels import await_return_to, early_and_late, holdings_of, levels_of
 
 pytest.importorskip("grpc_tools", reason="needs grpcio and grpcio-tools")
 import stubs
@@ -31,16 +31,6 @@ CLIENTS = 32
 LONGEST_THINK = 1.5
 # Before this, caches and pools are still filling.
 SECONDS_TO_JUDGE_LEVELS = 600
-
-
-def levels_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    status = {name: value.split() for name, value in (line.split(":", 1) for line in lines)}
-    return {
-        "KiB": int(status["RssAnon"][0]),
-        "threads": int(status["Threads"][0]),
-        "descriptors": len(os.listdir(f"/proc/{pid}/fd")),
-    }
 
 
 def make_trouble(daemon, talks, counts):
@@ -69,14 +59,24 @@ def make_trouble(daemon, talks, counts):
 
 
 def assert_level(levels):
-    quarter = len(levels) // 4
     for name in levels[0]:
-        early, late = (
-            statistics.median(level[name] for level in levels[start : start + quarter])
-            for start in (quarter, 3 * quarter)
-        )
+        early, late = early_and_late(levels, name)
         print(f"{name}: {early:.0f}, and then {late:.0f}")
         assert SECONDS < SECONDS_TO_JUDGE_LEVELS or late < 1.1 * early, name
+
+
+def holdings_at_rest(daemon, pb, api):
+    """With each model used and unloaded, so that all that starts on first use has started."""
+    for alias in PLACES:
+        new = pb.CreateSessionRequest(model=alias, kind="SESSION_KIND_TOKENS", persistent=True)
+        session = api.session.CreateSession(new).session.id
+        turn = pb.GenerateRequest(session=session, input={"tokens": {"ids": [97]}}, max_tokens=1)
+        list(api.inference.Generate(turn))
+        api.session.DeleteSession(pb.DeleteSessionRequest(session=session))
+        api.model.UnloadModel(pb.UnloadModelRequest(model=alias))
+    held = holdings_of(daemon.process.pid)
+    del held["thread", "anelm-call"]  # these end once they have been idle for a while
+    return held
 
 
 @pytest.fixture
@@ -104,6 +104,7 @@ def test_no_token_is_wrong_no_turn_is_lost_and_no_call_is_stuck(daemons, tmp_pat
     pb, over, counts = stubs.generate(tmp_path), threading.Event(), Counter()
     api, commands = stubs.Client(pb, daemon.socket), clients.commands()
     judge = Judge(pb, stubs.Client(pb, reference.socket))
+    at_rest = holdings_at_rest(daemon, pb, api)
 
     def talk(number):
         command = commands[number % len(commands)]
@@ -134,3 +135,9 @@ def test_no_token_is_wrong_no_turn_is_lost_and_no_call_is_stuck(daemons, tmp_pat
     wait_until(lambda: daemon.json("status")["kv_used_bytes"] == 0)
     assert daemon.json("status")["active_requests"] == 0
     assert list((daemon.folder / "state" / "snapshots").iterdir()) == []
+
+    # Under load the counts follow the calls in flight, which could hide a slow leak.
+    for alias in PLACES:
+        daemon.ctl("unload", alias)
+    await_return_to(at_rest, daemon.process.pid)
+    print("at rest:", levels_of(daemon.process.pid))
