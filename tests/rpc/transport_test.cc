@@ -309,14 +309,15 @@ TEST_F(TransportTest, AClientOfAnotherProtocolIsClosedAtOnce) {
 }
 
 TEST_F(TransportTest, StopTellsOpenStreamsWhyAndRemovesTheSocket) {
+  std::atomic<int> begun = 0;
+  script_.stream = [&](Call& call, Writer& writer) {
+    const bool careless = begun++ == 1;
+    const absl::Status cancelled = AwaitCancellation(call);
+    return careless ? WriteUntilRefused(call, writer) : cancelled;
+  };
   Start();
   Client client(Connect());
   Stream waiting(client);
-  ASSERT_TRUE(StreamsBecome(1));
-  script_.stream = [](Call& call, Writer& writer) {
-    AwaitCancellation(call).IgnoreError();
-    return WriteUntilRefused(call, writer);
-  };
   Stream careless(client);
   ASSERT_TRUE(StreamsBecome(2));
   server_->Stop();

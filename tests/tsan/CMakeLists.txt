@@ -1,9 +1,12 @@
 # Linked into every program of a build for ThreadSanitizer, and not itself instrumented.
-add_library(tsan_annotations OBJECT annotations_linux.cc)
+add_library(tsan_annotations OBJECT abseil_linux.cc grpc_linux.cc own_accesses_linux.cc)
 target_compile_options(tsan_annotations PRIVATE -fno-sanitize=thread)
-target_link_libraries(tsan_annotations PUBLIC absl::synchronization ${CMAKE_DL_LIBS})
+target_include_directories(tsan_annotations PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(tsan_annotations PUBLIC absl::status absl::synchronization ${CMAKE_DL_LIBS})
 # Each function finds the one that it wraps by its own name.
 target_link_options(tsan_annotations INTERFACE -rdynamic)
+target_link_options(tsan_annotations INTERFACE
+  LINKER:--wrap=__tsan_memcpy,--wrap=__tsan_memmove,--wrap=__tsan_memset,--wrap=_ZdlPvm)
 
 function(annotate_programs folder)
   get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)

@@ -1,28 +1,12 @@
-// The system's Abseil and gRPC are not built for ThreadSanitizer, which therefore cannot see how
-// they order threads. These definitions take the place of theirs, tell it, and call the originals.
-
-#include <dlfcn.h>
-#include <grpc/grpc.h>
-
-#include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/synchronization/notification.h"
+#include "tests/tsan/annotations.h"
 
-extern "C" void __tsan_acquire(const void* object);
-extern "C" void __tsan_release(const void* object);
+using annotations::Acquire;
+using annotations::Original;
+using annotations::Release;
 
 namespace {
-
-// The library's definition of the function that calls this.
-template <typename Signature>
-[[gnu::noinline]] Signature* Original() {
-  Dl_info caller{};
-  dladdr(__builtin_return_address(0), &caller);
-  return reinterpret_cast<Signature*>(dlsym(RTLD_NEXT, caller.dli_sname));
-}
-
-void Acquire(const void* object) { __tsan_acquire(object); }
-void Release(const void* object) { __tsan_release(object); }
 
 // While it lives, this thread does not hold the mutex.
 class Waiting {
@@ -104,25 +88,3 @@ bool absl::Notification::WaitForNotificationWithTimeout(Duration timeout) const 
   if (notified) Acquire(&mutex_);
   return notified;
 }
-
-// Whoever starts an operation comes before whoever hears of its end.
-grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t nops, void* tag,
-                                      void* reserved) {
-  static auto* original = Original<decltype(grpc_call_start_batch)>();
-  Release(tag);
-  return original(call, ops, nops, tag, reserved);
-}
-
-struct grpc_cq_completion;
-
-// Private to gRPC 1.51, and the one way into a completion queue.
-void grpc_cq_end_op(grpc_completion_queue* queue, void* tag, absl::Status status,
-                    void (*done)(void*, grpc_cq_completion*), void* done_arg,
-                    grpc_cq_completion* storage, bool internal) {
-  static auto* original = Original<decltype(grpc_cq_end_op)>();
-  Acquire(tag);
-  original(queue, tag, std::move(status), done, done_arg, storage, internal);
-}
-
-// Otherwise each memcpy() and free() inside those libraries would look unordered.
-extern "C" const char* __tsan_default_options() { return "ignore_interceptors_accesses=1"; }
