@@ -106,6 +106,7 @@ TEST_F(PersistenceTest, ADamagedStoreIsNamedAndKeptWhileOtherSessionsWork) {
 
 TEST_F(PersistenceTest, ARewindLeavesWhatItCutInNoFile) {
   const auto is_on_disk = [&](const std::string& text) {
+    chat_->Flush();  // or the snapshot could be cut while it is read
     return std::ranges::any_of(
         fs::recursive_directory_iterator(state_.path()), [&](const auto& file) {
           if (!file.is_regular_file()) return false;
