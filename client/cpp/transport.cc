@@ -1,6 +1,7 @@
 #include "client/cpp/transport.h"
 
 #include <fmt/core.h>
+#include <grpc/grpc.h>
 #include <grpcpp/client_context.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/support/channel_arguments.h>
@@ -8,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <random>
 #include <type_traits>
 #include <utility>
@@ -46,6 +48,10 @@ std::string CheckedApp(const std::string& app) {
 // gRPC gets a connected descriptor, not an address. So it cannot reconnect to a server that was
 // never checked, go through a proxy, or read the path as a URI.
 std::shared_ptr<grpc::Channel> ChannelOver(const Socket& socket) {
+  // Never undone. gRPC would otherwise shut down with each last channel, perhaps on a thread of its
+  // own while the program exits.
+  static std::once_flag once;
+  std::call_once(once, grpc_init);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   // An error's message travels as a trailer, and may quote a long name.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from c_library import HEADER, LIBRARY, Failure, Library, ctype, declarations
-from harness import MODELS, REPOSITORY
+from harness import BUILD, MODELS, REPOSITORY
 from scripted import scripted_model, tagged_call
 
 pytestmark = pytest.mark.unsanitized
@@ -83,6 +83,25 @@ def test_every_function_survives_null(c):
         else:
             value = getattr(c, name)(*nothing)
             assert value == "" if result == "const char*" else not value, name
+
+
+def test_freeing_the_last_client_starts_no_shutdown_that_could_race_the_exit(daemon):
+    program = """
+import time
+from c_library import Library
+from harness import MODELS
+c = Library()
+client = c.client_new(None)
+reply = c.generate(client, str(MODELS / "qwen3"), "Hi", c.options(max_tokens=1))
+c.reply_wait(reply)
+c.reply_free(reply)
+c.client_free(client)
+time.sleep(0.2)
+print(c.raw.grpc_is_initialized())
+"""
+    env = daemon.env | {"ANELM_BUILD_DIR": str(BUILD)}
+    command = [sys.executable, "-c", program]
+    assert subprocess.check_output(command, cwd=Path(__file__).parent, env=env) == b"1\n"
 
 
 def test_an_error_that_is_set_stops_later_calls_and_stays(c):
