@@ -11,8 +11,10 @@ class Books:
         self.pb, self.api = pb, api
 
     def call(self, service, method, **fields):
+        return self.send(service, method, getattr(self.pb, f"{method}Request")(**fields))
+
+    def send(self, service, method, request):
         """The response, or the list of them for a stream."""
-        request = getattr(self.pb, f"{method}Request")(**fields)
         stub = getattr(getattr(self.api, service), method)
         answer = stub(request, timeout=TIMEOUT, metadata=self.api.metadata)
         return list(answer) if hasattr(answer, "cancel") else answer
