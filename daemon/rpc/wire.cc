@@ -13,9 +13,6 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
-// Room for the most messages and parts, with all of their fields set.
-constexpr int kMaxFields = 1 << 20;
-
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 
 // Takes a message's fields from `left`, but for token ids, which cost little and need not be
@@ -64,20 +61,21 @@ absl::Status Malformed(const Descriptor& type) {
 
 }  // namespace
 
-absl::Status ParseRequest(const grpc::ByteBuffer& bytes, google::protobuf::Message& request) {
+absl::Status ParseRequest(const grpc::ByteBuffer& bytes, google::protobuf::Message& request,
+                          int max_fields) {
   const Descriptor& type = *request.GetDescriptor();
   grpc::Slice slice;
   if (!bytes.DumpToSingleSlice(&slice).ok()) return Malformed(type);
   const int size = static_cast<int>(slice.size());
   // A field takes at least two bytes.
-  if (size / 2 > kMaxFields) {
+  if (size / 2 > max_fields) {
     CodedInputStream input(slice.begin(), size);
-    int left = kMaxFields;
+    int left = max_fields;
     if (!CountFields(input, type, left)) {
       if (left >= 0) return Malformed(type);
       return Error(Reason::kInvalidRequest,
                    "the request has over {} fields, counting those in lists; send fewer at a time",
-                   kMaxFields);
+                   max_fields);
     }
   }
   return request.ParseFromArray(slice.begin(), size) ? absl::OkStatus() : Malformed(type);
