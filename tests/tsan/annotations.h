@@ -5,10 +5,8 @@
 
 #include <dlfcn.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" void __tsan_acquire(const void* object);
 extern "C" void __tsan_release(const void* object);
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace annotations {
 

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 
-// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the tools name these.
 extern "C" {
 
 void __tsan_read_range_pc(const void* start, size_t bytes, void* caller);
@@ -34,4 +33,3 @@ void __wrap__ZdlPvm(void* object, size_t bytes) {
   __real__ZdlPvm(object, bytes);
 }
 }
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
