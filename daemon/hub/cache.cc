@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 
 #include "daemon/base/units.h"
@@ -76,12 +77,14 @@ std::optional<int64_t> SizeOfFile(const fs::path& path) {
   return info.st_size;
 }
 
+// It is stored, so it counts from 1970, and not from the C++ library's own epoch for files.
 std::optional<std::string> StampOfFile(const fs::path& path) {
   const std::optional<int64_t> size = SizeOfFile(path);
   std::error_code error;
-  const auto time = fs::last_write_time(path, error).time_since_epoch();
+  const auto time = std::chrono::floor<std::chrono::microseconds>(fs::last_write_time(path, error));
   if (!size.has_value() || error) return std::nullopt;
-  return fmt::format("{} {}", *size, static_cast<int64_t>(time.count()));
+  return fmt::format("{} {}", *size,
+                     std::chrono::file_clock::to_sys(time).time_since_epoch().count());
 }
 
 std::vector<std::string> NamesIn(const fs::path& folder) {

@@ -9,6 +9,7 @@ import sqlite3
 import pytest
 import released
 from books import Books
+from fake_hub import COMMIT
 from harness import REPOSITORY, TIMEOUT
 from replies import chat
 
@@ -75,6 +76,25 @@ def test_a_later_releases_state_folder_is_refused_and_left_untouched(new_daemon,
     assert daemon.launch().process.wait(TIMEOUT) == 1
     assert words in daemon.log()
     assert files_of(state) == before
+
+
+def test_a_download_that_was_recorded_in_the_first_format_is_still_ours(new_daemon, hub):
+    daemon = new_daemon(env=hub.env)
+    daemon.ctl("pull", "test/tiny")
+    repo = daemon.folder / "hf/hub/models--test--tiny"
+    shutil.rmtree(repo / ".anelm")
+    assert daemon.error("rm", "test/tiny")["reason"] == "MODEL_NOT_OURS"
+
+    records = {f"trees/{COMMIT}.json": '{"format_version": 1, "files": {}}'}
+    for blob in (repo / "blobs").iterdir():
+        records[f"fetched/{blob.name}"] = (
+            f"1 {blob.stat().st_size} {blob.stat().st_mtime_ns // 1000}"
+        )
+    for name, text in records.items():
+        (repo / ".anelm" / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / ".anelm" / name).write_text(text)
+    daemon.ctl("rm", "test/tiny")
+    assert not repo.exists()
 
 
 def test_the_c_library_still_has_every_released_symbol():

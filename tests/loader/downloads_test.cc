@@ -108,6 +108,12 @@ TEST_F(DownloadsTest, ACrowdOfOneUserPaysOnce) {
   for (auto& pull : pulls) EXPECT_TRUE(IsOk(pull.get()));
 }
 
+TEST_F(DownloadsTest, ACountInTheFirstFormatStillCounts) {
+  settings_.access = {.everyone_downloads = true, .download_bytes_per_user = 1000};
+  dir_.Write("state/downloads/501.json", R"({"format": 1, "bytes": 993})");
+  EXPECT_TRUE(FailsWith(Pull(user_), Reason::kLimitExceeded, "has 7 B left"));
+}
+
 TEST_F(DownloadsTest, ADamagedCountStopsDownloadsAndIsLeftAlone) {
   settings_.access.everyone_downloads = true;
   const auto file = dir_.Write("state/downloads/501.json", R"({"format": 1, "bytes": -5})");
