@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <utility>
 
@@ -13,12 +14,18 @@
 #include "daemon/loader/bundle_support.h"
 
 namespace anelmd {
+namespace {
+
+constexpr int kLaunchTries = 3;
+
+}  // namespace
 
 // One bundle's memory and folder, which are set aside while this lives.
 struct BundleDevice::Lodging {
   worker::BundlePlan plan;
   std::shared_ptr<const ProgramRoot> root;
   int64_t bytes = 0;
+  std::shared_ptr<std::atomic<int>> crashes = std::make_shared<std::atomic<int>>(0);
 };
 
 BundleDevice::BundleDevice(const Settings& settings, const Environment& environment,
@@ -54,6 +61,7 @@ absl::StatusOr<std::shared_ptr<const BundleDevice::Lodging>> BundleDevice::Reser
                    .scratch = lodging->root->path(),
                    .text = MakeCheckTexts(model.spec, model.tokenizer.get()).front(),
                    .least_vocabulary = model.spec.vocab_size};
+  lodging->plan.worker.on_crash = [crashes = lodging->crashes] { ++*crashes; };
   return lodging;
 }
 
@@ -70,9 +78,19 @@ absl::StatusOr<worker::LoadedBundle> BundleDevice::Load(const Lodging& lodging,
 absl::StatusOr<coreml::CheckedRunner> BundleDevice::Launch(const Lodging& lodging,
                                                            const ProgressCallback& progress,
                                                            const Cancellation& cancellation) {
-  ASSIGN_OR_RETURN(worker::LoadedBundle bundle, Load(lodging, progress, cancellation));
-  if (progress) progress({.stage = Progress::Stage::kChecking, .total = 1});
-  return worker::CheckBundle(lodging.plan, std::move(bundle), cancellation);
+  const auto launch = [&]() -> absl::StatusOr<coreml::CheckedRunner> {
+    ASSIGN_OR_RETURN(worker::LoadedBundle bundle, Load(lodging, progress, cancellation));
+    if (progress) progress({.stage = Progress::Stage::kChecking, .total = 1});
+    return worker::CheckBundle(lodging.plan, std::move(bundle), cancellation);
+  };
+  // One crash tells nothing of the bundle, and a check that it cut short would blame a sound part.
+  for (int tries = 1;; ++tries) {
+    const int crashes = *lodging.crashes;
+    absl::StatusOr<coreml::CheckedRunner> runner = launch();
+    if (*lodging.crashes == crashes || tries == kLaunchTries || cancellation.cancelled()) {
+      return runner;
+    }
+  }
 }
 
 absl::StatusOr<Placement> BundleDevice::Place(const Model& model, const ProgressCallback& progress,

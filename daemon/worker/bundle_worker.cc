@@ -131,7 +131,10 @@ absl::StatusOr<std::string> BundleWorker::Ask(const BundleRequest& request, std:
     return Lose(fmt::format("did not answer within {:g} s and was stopped",
                             std::chrono::duration<double>(limit).count()));
   }
-  if (absl::IsUnavailable(message.status())) return Lose(child_.End());
+  if (absl::IsUnavailable(message.status())) {
+    options_.on_crash();
+    return Lose(child_.End());
+  }
   const std::optional<BundleReply> reply =
       message.ok() ? TakeHeader<BundleReply>(message->bytes) : std::nullopt;
   if (!reply || reply->failure > 1 + static_cast<uint64_t>(Reason::kBackendFailed) ||

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -24,6 +25,9 @@ struct BundleWorkerOptions {
   // A worker that takes longer is lost. A first load compiles for the engine, which takes minutes.
   std::chrono::milliseconds load_timeout = std::chrono::minutes(15);
   std::chrono::milliseconds run_timeout = std::chrono::seconds(30);
+
+  // Called when a call finds that the worker has ended, but not when one hangs.
+  std::function<void()> on_crash = [] {};
 };
 
 // A coreml::Pipeline in a process of its own, so that a crash or a hang in Core ML costs only this

@@ -211,6 +211,19 @@ def test_a_bundle_that_does_not_load_is_an_error_and_the_next_load_tries_again(s
     assert mac.run(LLAMA)["backend"] == "coreml"
 
 
+@pytest.mark.parametrize("fault", ["abort at=load times=2", *(f"abort after={n}" for n in (0, 20))])
+def test_a_worker_that_crashes_as_it_loads_or_is_checked_fails_no_request(stood_in, fault):
+    right = stood_in().run(LLAMA)["token_ids"]
+    mac = stood_in()
+    for _ in ("at the first load", "in place of a lost worker"):
+        before = len(mac.events("fault"))
+        mac.arm(fault)
+        assert mac.run(LLAMA)["token_ids"] == right
+        assert len(mac.events("fault")) > before
+        assert mac.daemon.json("models", LLAMA)["warnings"] == []
+        os.kill(mac.events("execute")[-1]["pid"], signal.SIGKILL)
+
+
 @pytest.mark.parametrize("fault", ["abort", "throw", "execute-error times=2", "hang"])
 def test_a_reply_survives_a_fault(stood_in, fault):
     mac = stood_in(env={"ANELM_ANE_TIMEOUT": "3s"} if fault == "hang" else None)
