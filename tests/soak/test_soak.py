@@ -96,6 +96,8 @@ def daemons():
         for alias, (model, backend) in PLACES.items():
             subject.ctl("alias", alias, model, "--backend", backend)
         yield subject, judge
+        # For a failure, since the log goes with the folder.
+        print(*subject.log().splitlines()[-40:], sep="\n", file=sys.stderr)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
