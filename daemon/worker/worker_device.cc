@@ -12,7 +12,8 @@ namespace anelmd::worker {
 namespace {
 
 constexpr std::chrono::minutes kHealthyLife(1);
-constexpr int kMaxDoublings = 6;
+// Requests wait through each pause, and may meet several.
+constexpr int kMaxDoublings = 3;
 
 // Holds one worker after another, and decides when the next may start or compile.
 class WorkerDevice : public ane::Device {

@@ -25,7 +25,7 @@ struct WorkerOptions {
   std::chrono::milliseconds compile_pause = std::chrono::seconds(15);
 
   // A lost worker is replaced at once. If its successors also die within a minute, the waits
-  // start at this and double, up to 64 times as long.
+  // start at this and double, up to 8 times as long.
   std::chrono::milliseconds restart_pause = std::chrono::milliseconds(500);
 };
 

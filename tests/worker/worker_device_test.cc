@@ -226,6 +226,17 @@ TEST_F(WorkerTest, WorkersThatKeepDyingAreStartedEverMoreSlowly) {
   EXPECT_GE(steady_clock::now() - start, milliseconds(100 + 200 + 400));
 }
 
+TEST_F(WorkerTest, ThePauseBeforeANewWorkerStopsGrowing) {
+  options_.restart_pause = milliseconds(50);
+  Open();
+  const ProgramSpec spec = Scaler("a", 2);
+  Arm("abort always");
+  const auto on_pause = [](milliseconds left) { EXPECT_LE(left, milliseconds(400)); };
+  for (int life = 0; life < 8; ++life) {
+    EXPECT_TRUE(IsLost(Scale(Must(device_->Load(spec, Cancellation(), on_pause)), {1})));
+  }
+}
+
 TEST_F(WorkerTest, ClosingTheDeviceEndsAWorkerThatHangs) {
   Open();
   const ProgramSpec spec = Scaler("a", 2);
