@@ -62,7 +62,7 @@ def assert_level(levels):
     for name in levels[0]:
         early, late = early_and_late(levels, name)
         print(f"{name}: {early:.0f}, and then {late:.0f}")
-        assert SECONDS < SECONDS_TO_JUDGE_LEVELS or late < 1.1 * early, name
+        assert late < 1.1 * early, name
 
 
 def holdings_at_rest(daemon, pb, api):
@@ -127,7 +127,8 @@ def test_no_token_is_wrong_no_turn_is_lost_and_no_call_is_stuck(daemons, tmp_pat
         counts = sum((talk.result() for talk in talks), counts)
     print(*(f"{name}: {count}" for name, count in sorted(counts.items())), sep="\n")
     assert counts["turn ok"] and counts["daemon kills"]
-    assert_level(levels)
+    if SECONDS >= SECONDS_TO_JUDGE_LEVELS:
+        assert_level(levels)
 
     # Those whose creator never heard of them.
     listing = persistently(api.session.ListSessions, pb.ListSessionsRequest(all_apps=True))
