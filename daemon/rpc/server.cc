@@ -13,6 +13,7 @@
 #include <map>
 #include <optional>
 #include <string_view>
+#include <thread>
 #include <utility>
 
 #include "daemon/platform/socket_watcher.h"
@@ -40,6 +41,7 @@ constexpr std::array<uint8_t, 17> kGoAway = {0,    0,    8,    7,    0, 0, 0, 0,
 
 constexpr milliseconds kAcceptRetry(50);
 constexpr milliseconds kStopGrace(500);
+constexpr milliseconds kLinger(500);
 
 // An accepted connection and all that serves it.
 struct Link {
@@ -77,7 +79,11 @@ class AcceptingServer final : public Server {
   void Drain(milliseconds grace, const Cancellation& hurry) override {
     draining_ = true;
     watcher_.Wake();
+    const bool busy = runner_.Counts().in_flight > 0;
     runner_.Drain(grace, hurry);
+    // A gRPC client that writes to a closed socket drops what it has yet to read there, which may
+    // be the end of a reply.
+    if (busy && grace.count() > 0 && !hurry.cancelled()) std::this_thread::sleep_for(kLinger);
   }
 
   void Stop() override {
