@@ -59,10 +59,9 @@ def make_trouble(daemon, talks, counts):
 
 
 def assert_level(levels):
-    for name in levels[0]:
-        early, late = early_and_late(levels, name)
-        print(f"{name}: {early:.0f}, and then {late:.0f}")
-        assert late < 1.1 * early, name
+    medians = {name: early_and_late(levels, name) for name in levels[0]}
+    print("early and late:", medians)
+    assert all(late < 1.1 * early for early, late in medians.values()), medians
 
 
 def holdings_at_rest(daemon, pb, api):
