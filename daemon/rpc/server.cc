@@ -13,9 +13,9 @@
 #include <map>
 #include <optional>
 #include <string_view>
-#include <thread>
 #include <utility>
 
+#include "daemon/hub/patience.h"
 #include "daemon/platform/socket_watcher.h"
 #include "daemon/platform/thread.h"
 #include "daemon/rpc/call_runner.h"
@@ -83,7 +83,7 @@ class AcceptingServer final : public Server {
     runner_.Drain(grace, hurry);
     // A gRPC client that writes to a closed socket drops what it has yet to read there, which may
     // be the end of a reply.
-    if (busy && grace.count() > 0 && !hurry.cancelled()) std::this_thread::sleep_for(kLinger);
+    if (busy && grace.count() > 0) SleepUnlessCancelled(kLinger, hurry);
   }
 
   void Stop() override {
