@@ -12,6 +12,7 @@ BUILD = Path(os.environ.get("ANELM_BUILD_DIR", REPOSITORY / "build")).resolve()
 ANELMD = BUILD / "bin" / "anelmd"
 ANELMCTL = BUILD / "bin" / "anelmctl"
 SCRIPTED_ANELMD = BUILD / "tests" / "bin" / "anelmd-scripted"
+SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 MODELS = REPOSITORY / "tests" / "data" / "models"
 # Only a hang should reach this, even on a busy machine.
 TIMEOUT = 60

@@ -10,14 +10,13 @@ from pathlib import Path
 
 import pytest
 from activation import ACTIVATOR, ActivatedDaemon
-from harness import ANELMD, BUILD, TIMEOUT, children_of, wait_until
+from harness import ANELMD, SIMULATOR, TIMEOUT, children_of, wait_until
 from stubs import endless_request, reason_of
 from tiny import MODEL
 
 pytestmark = pytest.mark.skipif(ACTIVATOR is None, reason="needs systemd-socket-activate")
 
 HEADERS, SETTINGS, GOAWAY, DATA = 1, 4, 7, 0
-SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bundles import BATCH, BUNDLES, CONTEXT, LLAMA, MONOLITHIC, QWEN3, Expected, copy_bundle
-from harness import BUILD, MODELS, TIMEOUT, is_running, wait_until
+from harness import MODELS, SIMULATOR, TIMEOUT, is_running, wait_until
 from model_calls import refused
 
 ARGMAX = BUNDLES / "llama-argmax"
@@ -277,7 +277,7 @@ def test_a_load_that_hangs_does_not_hold_up_a_stop(stood_in):
 
 
 def test_both_neural_engine_backends_take_turns(stood_in):
-    env = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
+    env = {"ANELM_E5RT_LIBRARY": SIMULATOR}
     mac = stood_in("--ane-form", "lean", env=env)
     assert mac.daemon.json("status")["backends"] == ["ane", "coreml", "cpu"]
     other = MODELS / "qwen3"

@@ -10,14 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tiny
 from embedding_model import CASES, DATA, DIMENSIONS, MODEL, TEXTS, assert_close, variant
-from harness import BUILD, wait_until
+from harness import SIMULATOR, wait_until
 from stubs import failure_of, reason_of
 
 POOLING, READING = "1_Pooling/config.json", "sentence_bert_config.json"
 MODULES = json.loads((MODEL / "modules.json").read_text())
 DENSE = {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}
 MEAN = CASES["mean"]["files"]
-SIMULATOR = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
+WITH_SIMULATOR = {"ANELM_E5RT_LIBRARY": SIMULATOR}
 
 
 @pytest.fixture
@@ -245,7 +245,7 @@ def test_the_hub_gives_the_pooling_and_no_weights_that_cannot_be_used(
 
 @pytest.mark.parametrize("backend", ["auto", "ane"])
 def test_the_cpu_serves_beside_the_neural_engine(embed, new_daemon, connect, backend):
-    daemon = new_daemon("--backend", backend, "--weights", "fp16", env=SIMULATOR)
+    daemon = new_daemon("--backend", backend, "--weights", "fp16", env=WITH_SIMULATOR)
     response = embed(MODEL, client=connect(daemon))
     assert response.backend == "cpu"
     assert_close(vectors_of(response), "last token")

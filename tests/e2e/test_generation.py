@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from harness import BUILD, MODELS, TIMEOUT, wait_until
+from harness import MODELS, SIMULATOR, TIMEOUT, wait_until
 from tiny import END_OF_TEXT, ENDLESS, MODEL, NO_END, TURN_END, TURN_START, say, script
 
 FAMILIES = sorted(path.parent.name for path in MODELS.glob("*/config.json"))
@@ -151,7 +151,7 @@ def test_binary_input_is_refused_as_such(daemon):
 
 
 def test_stats_say_when_a_simulator_gave_the_times(new_daemon, daemon):
-    env = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
+    env = {"ANELM_E5RT_LIBRARY": SIMULATOR}
     simulated = new_daemon("--backend", "ane", env=env)
     command = ("run", MODELS / "qwen3", "Hi", "--max-tokens", 2, "--stats", "--json")
     for target, expected in (simulated, True), (daemon, False):

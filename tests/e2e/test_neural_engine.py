@@ -8,10 +8,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MODELS, is_running, wait_until
+from harness import BUILD, MODELS, SIMULATOR, is_running, wait_until
 from model_calls import Models
 
-SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 MODEL = MODELS / "qwen3"
 FAMILIES = sorted(path.parent for path in MODELS.glob("*/config.json"))
 PROMPT = "Once upon a time"

@@ -14,7 +14,7 @@ import pytest
 import scripted
 import tiny
 from books import Books
-from harness import BUILD
+from harness import SIMULATOR
 from stubs import SERVICES, reason_of
 
 grpc = pytest.importorskip("grpc")
@@ -33,7 +33,7 @@ WEIGHTS = {
 
 @pytest.fixture
 def subject(stood_in):
-    env = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so", "ANELM_ANE_COMPILE_PAUSE": "1s"}
+    env = {"ANELM_E5RT_LIBRARY": SIMULATOR, "ANELM_ANE_COMPILE_PAUSE": "1s"}
     return stood_in("--kv-budget", "8M", env=env).daemon
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, MODELS, TIMEOUT, wait_until
+from harness import MODELS, SIMULATOR, TIMEOUT, wait_until
 
 MODEL = str(MODELS / "qwen3")
 
@@ -111,9 +111,7 @@ def test_a_hundred_kills_lose_no_acknowledged_turn_and_leave_no_half_turn(new_da
 
 @pytest.mark.parametrize("backend", ["cpu", "ane"])
 def test_after_a_restart_a_turn_computes_only_its_own_tokens(new_daemon, connect, pb, backend):
-    daemon = new_daemon(
-        "--backend", backend, env={"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
-    )
+    daemon = new_daemon("--backend", backend, env={"ANELM_E5RT_LIBRARY": SIMULATOR})
     api = connect(daemon)
     lasting, brief = create(pb, api, persistent=True), create(pb, api, cache_scope="other")
     for session in (lasting, brief):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import BUILD
+from harness import SIMULATOR
 from tiny import MODEL, NO_END, bias_flags, edit_json, say
 
 # Three letters in random order, so that the text so far is often a good guide, and often not.
@@ -14,7 +14,7 @@ REPLY = ["abc" * 5, "--raw", "--max-tokens", 120, "--seed", 3, *NO_END]
 @pytest.fixture(params=["cpu", "ane"])
 def served(request, new_daemon):
     """A daemon whose alias `small` is the tests' model in half of the bytes."""
-    simulator = {"ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so"}
+    simulator = {"ANELM_E5RT_LIBRARY": SIMULATOR}
     daemon = new_daemon("--backend", request.param, "--weights", "fp16", env=simulator)
     daemon.ctl("alias", "small", MODEL, "--weights", "int8")
     return daemon

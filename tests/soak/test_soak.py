@@ -19,7 +19,7 @@ from pathlib import Path
 import clients
 import pytest
 from bundles import STAND_IN
-from harness import BUILD, Daemon, children_of, wait_until
+from harness import SIMULATOR, Daemon, children_of, wait_until
 from levels import await_return_to, early_and_late, holdings_of, levels_of
 
 pytest.importorskip("grpc_tools", reason="needs grpcio and grpcio-tools")
@@ -82,7 +82,7 @@ def holdings_at_rest(daemon, pb, api):
 def daemons():
     env = {
         "ANELM_COREML_LIBRARY": STAND_IN,
-        "ANELM_E5RT_LIBRARY": BUILD / "lib" / "libe5rt_sim.so",
+        "ANELM_E5RT_LIBRARY": SIMULATOR,
         "ANELM_ANE_COMPILE_PAUSE": "1s",
     }
     flags = ("--backend", "auto", "--weights", "fp16", "--threads", 1, "--kv-budget", "4M")
