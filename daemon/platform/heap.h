@@ -2,8 +2,8 @@
 
 namespace anelmd {
 
-// Call early, before threads allocate. glibc otherwise lets each thread's heap keep up to 64 MiB of
-// free memory at its top, which ReturnFreedMemory() cannot reach.
+// Call early, before threads allocate. glibc otherwise makes many heaps, and lets each keep up to
+// 64 MiB of free memory at its top, which ReturnFreedMemory() cannot reach.
 void KeepHeapLean();
 
 // Hands the heap's free pages back to the system. It takes milliseconds, during which other threads
