@@ -330,6 +330,25 @@ TEST_F(TransportTest, StopTellsOpenStreamsWhyAndRemovesTheSocket) {
   }
 }
 
+TEST_F(TransportTest, DrainLetsAReplyFinishAndThenLeavesItsClientTimeToReadIt) {
+  std::atomic<std::chrono::steady_clock::time_point> written;
+  script_.stream = [&](Call&, Writer& writer) {
+    EXPECT_TRUE(Eventually([&] { return !fs::exists(path_); }));
+    std::this_thread::sleep_for(100ms);
+    EXPECT_TRUE(writer.Write(Delta("last")));
+    written = std::chrono::steady_clock::now();
+    return absl::OkStatus();
+  };
+  Start();
+  Client client(Connect());
+  Stream stream(client);
+  ASSERT_TRUE(StreamsBecome(1));
+  server_->Drain(1min, Cancellation());
+  EXPECT_GE(std::chrono::steady_clock::now() - written.load(), 500ms);
+  EXPECT_EQ(stream.ReadToEnd().code, grpc::OK);
+  EXPECT_EQ(stream.response.delta().text(), "last");
+}
+
 // The HTTP/2 bytes of a Generate call whose client allows a reply of any length.
 std::string RawGenerateCall() {
   using namespace std::string_literals;
