@@ -8,6 +8,7 @@ import socket
 import subprocess
 
 import pytest
+import released_services
 from gateway_harness import CHAT, GATEWAY, Client, free_port, user
 from harness import TIMEOUT, wait_until
 from managers.machine import Machine, needs_linux, only, write_script
@@ -98,6 +99,23 @@ def test_every_command_is_safe_to_repeat(machine, port):
     assert (state(machine), machine.manager.gateway_job()) == ("not_installed", None)
     assert len(machine.json("key", "list")["keys"]) == 1
     assert not list(machine.home.rglob("*.previous"))
+
+
+@pytest.mark.parametrize("source", released_services.SAMPLES, ids=lambda path: path.stem)
+def test_the_services_that_a_release_installed_still_start_with_their_settings(machine, source):
+    port = free_port()
+    released_services.lay_out(source, machine, port)
+    assert machine.json("service", "start")["state"] == "running"
+    assert machine.json(*SERVICE, "start")["base_url"] == f"http://127.0.0.1:{port}/v1"
+    machine.ctl("alias", "default", MODEL)
+    client = Client(port, machine.json("key", "add", "app")["key"])
+    assert client.chat("Hi", max_tokens=1).status == 200
+    assert client.request(LIST, headers={"Host": released_services.HOST}).status == 200
+
+    hub_cache = machine.home / released_services.HUB_HOME / "hub"
+    hub_cache.mkdir(parents=True, exist_ok=True)
+    assert machine.json(*SERVICE, "uninstall")["changed"]
+    assert machine.json("service", "uninstall")["kept"]["models"] == str(hub_cache)
 
 
 def test_its_settings_reach_the_gateway_and_the_key_commands(machine, port, new_daemon):
