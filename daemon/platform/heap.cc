@@ -16,7 +16,8 @@ void KeepHeapLean() {
   // A small block in a fast bin keeps all below it from joining the top.
   mallopt(M_MXFAST, 0);
   // The default is eight heaps to a core. Calls' threads come and go among them, so each would
-  // creep up to the most that it ever held. The threads that compute hardly allocate.
+  // creep up to the most that it ever held. Fewer would make calls that tokenize wait for each
+  // other.
   mallopt(M_ARENA_MAX, 4);
 #endif
 }
