@@ -16,8 +16,7 @@ void KeepHeapLean() {
   // A small block in a fast bin keeps all below it from joining the top.
   mallopt(M_MXFAST, 0);
   // The default is eight heaps to a core. Calls' threads come and go among them, so each would
-  // creep up to the most that it ever held. Fewer would make calls that tokenize wait for each
-  // other.
+  // creep up to the most that it ever held. With only one, calls that tokenize queue for its lock.
   mallopt(M_ARENA_MAX, 4);
 #endif
 }
