@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#ifdef __GLIBC__
 #include <malloc.h>
 
 #include <latch>
@@ -40,4 +39,3 @@ TEST(HeapTest, ThreadsThatTakeTurnsDoNotEachKeepWhatTheyFreed) {
 
 }  // namespace
 }  // namespace anelmd
-#endif
