@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import tempfile
 import time
@@ -11,6 +12,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("ANELM_BUILD_DIR", REPOSITORY / "build")).resolve()
 ANELMD = BUILD / "bin" / "anelmd"
 ANELMCTL = BUILD / "bin" / "anelmctl"
+GATEWAY = BUILD / "bin" / "anelm-gateway"
 SCRIPTED_ANELMD = BUILD / "tests" / "bin" / "anelmd-scripted"
 SIMULATOR = BUILD / "lib" / "libe5rt_sim.so"
 MODELS = REPOSITORY / "tests" / "data" / "models"
@@ -25,6 +27,11 @@ def wait_until(condition, timeout=TIMEOUT):
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         time.sleep(0.01)
     return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def children_of(pid):

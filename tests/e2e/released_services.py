@@ -8,11 +8,10 @@ They are a user's own, for the daemon and the gateway under each manager: by pat
 import contextlib
 import json
 import shutil
-import socket
 import sys
 from pathlib import Path
 
-from harness import BUILD, REPOSITORY
+from harness import GATEWAY, REPOSITORY, free_port
 from managers.machine import MANAGERS, Machine
 
 SAMPLES = sorted((REPOSITORY / "tests/data/released").glob("services-*.json"))
@@ -32,9 +31,8 @@ def lay_out(source, machine, port):
 
 
 def definitions_of(machine):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    shutil.copy(BUILD / "bin/anelm-gateway", machine.anelmctl.parent)
+    port = free_port()
+    shutil.copy(GATEWAY, machine.anelmctl.parent)
     machine.install(env={"HF_HOME": machine.home / HUB_HOME})
     machine.ctl("service", "gateway", "install", "--listen", port, "--allow-host", HOST)
     return {

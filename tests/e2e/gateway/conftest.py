@@ -11,8 +11,8 @@ import pytest
 pytest.register_assert_rewrite("gateway_harness")
 
 import embedding_model  # noqa: E402
-from gateway_harness import ENDLESS, GATEWAY, Gateway, add_model  # noqa: E402
-from harness import BUILD  # noqa: E402
+from gateway_harness import ENDLESS, Gateway, add_model  # noqa: E402
+from harness import BUILD, GATEWAY  # noqa: E402
 from scripted import tagged_call  # noqa: E402
 
 REPLIES = {

@@ -3,13 +3,12 @@
 import http.client
 import json
 import re
-import socket
 import subprocess
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD, TIMEOUT, arguments_of, wait_until
+from harness import GATEWAY, TIMEOUT, arguments_of, wait_until
 from scripted import scripted_model
 
 try:
@@ -17,7 +16,6 @@ try:
 except ImportError:
     types = None
 
-GATEWAY = BUILD / "bin" / "anelm-gateway"
 CHAT, TEXT, EMBEDDINGS = "/v1/chat/completions", "/v1/completions", "/v1/embeddings"
 CONTEXT = 8192
 # Outlasts any test.
@@ -46,11 +44,6 @@ def add_model(daemon, alias, replies, *rules, family="qwen3"):
     folder = scripted_model(Path(tempfile.mkdtemp(dir=daemon.folder)), rules, family)
     daemon.ctl("alias", alias, folder, "--context", CONTEXT)
     return folder
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def validated(text):

@@ -8,8 +8,7 @@ import stat
 import subprocess
 
 import pytest
-from gateway_harness import GATEWAY
-from harness import TIMEOUT
+from harness import GATEWAY, TIMEOUT
 
 LIST = "/v1/models"
 SECRET = "sk-Local_1+/=="

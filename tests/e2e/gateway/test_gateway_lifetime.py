@@ -6,8 +6,8 @@ import os
 import subprocess
 
 import pytest
-from gateway_harness import CHAT, ENDLESS, GATEWAY, add_model, data_of, joined, user, validated
-from harness import SCRIPTED_ANELMD, TIMEOUT, Daemon, wait_until
+from gateway_harness import CHAT, ENDLESS, add_model, data_of, joined, user, validated
+from harness import GATEWAY, SCRIPTED_ANELMD, TIMEOUT, Daemon, wait_until
 
 FOR_EVER = {"messages": user(ENDLESS["when"]), "temperature": 0}
 

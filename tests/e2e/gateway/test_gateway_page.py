@@ -6,8 +6,7 @@ import sys
 import pages
 import pytest
 from fake_hub import COMMIT
-from gateway_harness import free_port
-from harness import SCRIPTED_ANELMD
+from harness import SCRIPTED_ANELMD, free_port
 from managers.machine import needs_linux, only
 from scripted import scripted_model
 

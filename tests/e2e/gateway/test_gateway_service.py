@@ -9,8 +9,8 @@ import subprocess
 
 import pytest
 import released_services
-from gateway_harness import CHAT, GATEWAY, Client, free_port, user
-from harness import TIMEOUT, wait_until
+from gateway_harness import CHAT, Client, user
+from harness import GATEWAY, TIMEOUT, free_port, wait_until
 from managers.machine import Machine, needs_linux, only, write_script
 from tiny import MODEL
 
